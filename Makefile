@@ -1,0 +1,158 @@
+# IMG is the image that docker-build makes and deploy runs.
+IMG ?= tailspan:dev
+# OVERLAY is the kustomization that deploy applies.
+OVERLAY ?= config/default
+CONTAINER_TOOL ?= docker
+KUBECTL ?= kubectl
+KIND_CLUSTER ?= tailspan
+# FOCUS is a regular expression that narrows test-e2e to the specs that match.
+FOCUS ?=
+
+CONTROLLER_TOOLS_VERSION := v0.23.0
+KUSTOMIZE_VERSION := v5.8.2
+GOLANGCI_LINT_VERSION := v2.15.0
+KIND_VERSION := v0.33.0
+TAILSCALE_VERSION := $(shell awk '$$1 == "tailscale.com" { print $$2 }' go.mod)
+
+# Suites behind these tags need the local cluster.
+CLUSTER_TAGS := e2e,bench,conformance
+GENERATE_PATHS := ./api/...;./internal/...;./cmd/...
+
+export CGO_ENABLED := 0
+export KUBECTL FOCUS
+
+SHELL := /usr/bin/env bash
+.SHELLFLAGS := -euo pipefail -c
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all
+all: build
+
+##@ General
+
+.PHONY: help
+help: ## Show this help.
+	@awk 'BEGIN { FS = ":.*## "; print "Usage: make <target>" } \
+		/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 } \
+		/^##@/ { printf "\n%s\n", substr($$0, 5) }' $(MAKEFILE_LIST)
+
+##@ Development
+
+.PHONY: manifests
+manifests: controller-gen ## Generate the CRDs, RBAC roles and webhook configuration.
+	bin/controller-gen rbac:roleName=manager-role crd:maxDescLen=400 webhook paths="$(GENERATE_PATHS)" \
+		output:crd:artifacts:config=config/crd/bases
+
+.PHONY: generate
+generate: controller-gen ## Generate the DeepCopy methods.
+	bin/controller-gen object paths="./api/..."
+
+.PHONY: verify-generated
+verify-generated: ## Fail if a generated file is out of date.
+	hack/verify-generated
+
+.PHONY: fmt
+fmt: ## Format the Go source.
+	gofmt -w api cmd internal test
+
+.PHONY: vet
+vet: ## Run go vet, on the cluster suites too.
+	go vet -tags $(CLUSTER_TAGS) ./...
+
+.PHONY: lint
+lint: golangci-lint ## Run golangci-lint, on tests too.
+	bin/golangci-lint run
+
+.PHONY: test
+test: envtest ## Run the unit and envtest suites. Needs no root and no cluster.
+	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -timeout 20m ./...
+
+##@ Local cluster (Linux, as root)
+
+.PHONY: dev-up
+dev-up: ## Start a cluster and an offline tailnet, and deploy the current code. DUAL_STACK=1 adds IPv6.
+	@test/cluster/up
+
+.PHONY: dev-down
+dev-down: ## Stop everything that dev-up started.
+	@test/cluster/down
+
+.PHONY: demo
+demo: dev-up ## Show a Connector and an exposed Service carrying traffic.
+	@hack/demo
+
+.PHONY: test-e2e
+test-e2e: ## Run the end-to-end suite. FOCUS=regexp narrows it.
+	@test/cluster/with go test -tags e2e -count=1 -timeout 40m ./test/e2e -v -ginkgo.v $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
+
+.PHONY: bench
+bench: ## Run the benchmarks.
+	@test/cluster/with go test -tags bench -count=1 -timeout 60m ./test/bench -v
+
+.PHONY: conformance
+conformance: ## Run the Gateway API conformance suite.
+	@test/cluster/with go test -tags conformance -count=1 -timeout 120m ./test/conformance -v
+
+##@ Build
+
+.PHONY: build
+build: ## Build the manager and the proxy into bin/.
+	go build -o bin/manager ./cmd
+	go build -o bin/proxy ./cmd/proxy
+
+.PHONY: docker-build
+docker-build: ## Build the image IMG.
+	$(CONTAINER_TOOL) build -t "$(IMG)" .
+
+.PHONY: docker-push
+docker-push: ## Push the image IMG.
+	$(CONTAINER_TOOL) push "$(IMG)"
+
+.PHONY: build-installer
+build-installer: kustomize ## Write the whole installation, with IMG, to dist/install.yaml.
+	mkdir -p dist
+	hack/render "$(OVERLAY)" "$(IMG)" > dist/install.yaml
+
+##@ Deployment (to the cluster that the kubeconfig names)
+
+.PHONY: install
+install: kustomize ## Install the CRDs alone.
+	bin/kustomize build config/crd | $(KUBECTL) apply --server-side --force-conflicts --field-manager=tailspan-deploy -f -
+
+.PHONY: deploy
+deploy: kustomize ## Deploy IMG and wait until the manager is ready.
+	hack/deploy "$(OVERLAY)" "$(IMG)"
+
+.PHONY: undeploy
+undeploy: kustomize ## Delete Tailspan's objects and their devices, then Tailspan.
+	hack/undeploy "$(OVERLAY)"
+
+.PHONY: kind-deploy
+kind-deploy: kind kustomize docker-build ## Create a kind cluster, load the image and deploy.
+	hack/kind-deploy "$(KIND_CLUSTER)" "$(IMG)"
+
+##@ Tools (installed into bin/ when missing or of another version)
+
+.PHONY: controller-gen
+controller-gen: ## Install controller-gen.
+	@hack/install-tool $(CONTROLLER_TOOLS_VERSION) sigs.k8s.io/controller-tools/cmd/controller-gen
+
+.PHONY: kustomize
+kustomize: ## Install kustomize.
+	@hack/install-tool $(KUSTOMIZE_VERSION) sigs.k8s.io/kustomize/kustomize/v5
+
+.PHONY: golangci-lint
+golangci-lint: ## Install golangci-lint.
+	@hack/install-tool $(GOLANGCI_LINT_VERSION) github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+.PHONY: kind
+kind: ## Install kind.
+	@hack/install-tool $(KIND_VERSION) sigs.k8s.io/kind
+
+.PHONY: tailscale
+tailscale: ## Install the stock tailscale, tailscaled and containerboot.
+	@hack/install-tool $(TAILSCALE_VERSION) tailscale.com/cmd/{tailscale,tailscaled,containerboot}
+
+.PHONY: envtest
+envtest: ## Install kube-apiserver, etcd and kubectl into bin/envtest.
+	@hack/install-envtest
