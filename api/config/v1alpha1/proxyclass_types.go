@@ -1,0 +1,171 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tailspan/tailspan/api/common"
+)
+
+// ProxyClassSpec holds settings for the Pods of any object that names the class.
+type ProxyClassSpec struct {
+	// StatefulSet shapes each replica's StatefulSet and Pod.
+	// +optional
+	StatefulSet StatefulSet `json:"statefulSet,omitzero"`
+}
+
+// Metadata is added to an object that Tailspan creates. Keys under tailspan.dev/ are reserved.
+type Metadata struct {
+	// Labels to add.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// Annotations to add.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// StatefulSet holds settings for a replica's StatefulSet.
+type StatefulSet struct {
+	Metadata `json:",inline"`
+
+	// Pod holds settings for a replica's Pod. Changing them restarts the replicas, one at a time.
+	// +optional
+	Pod Pod `json:"pod,omitzero"`
+}
+
+// Pod holds settings for a replica's Pod. Each field means what it means in a Pod's spec.
+type Pod struct {
+	Metadata `json:",inline"`
+
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+
+	// SecurityContext is laid over the default, field by field.
+	// +optional
+	SecurityContext *corev1.PodSecurityContext `json:"securityContext,omitempty"`
+
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	NodeName string `json:"nodeName,omitempty"`
+
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// TopologySpreadConstraints replace the default, which prefers different nodes and zones.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+
+	// +kubebuilder:validation:Enum=ClusterFirstWithHostNet;ClusterFirst;Default;None
+	// +optional
+	DNSPolicy corev1.DNSPolicy `json:"dnsPolicy,omitempty"`
+
+	// +optional
+	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
+
+	// TailscaleContainer shapes the container that runs the device.
+	// +optional
+	TailscaleContainer Container `json:"tailscaleContainer,omitzero"`
+
+	// TailscaleInitContainer shapes the container that turns on forwarding. Only kernel-mode Pods have one.
+	// +optional
+	TailscaleInitContainer Container `json:"tailscaleInitContainer,omitzero"`
+}
+
+// Container holds settings for one container.
+type Container struct {
+	// Env adds variables. Those that Tailspan relies on cannot be set.
+	// +kubebuilder:validation:MaxItems=128
+	// +listType=atomic
+	// +optional
+	Env []EnvVar `json:"env,omitempty"`
+
+	// Image replaces the stock tailscale/tailscale image. Tailspan's own proxy ignores it; see proxyImage.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// ProxyImage replaces the image of Tailspan's own proxy, which carries ingress and egress.
+	// +kubebuilder:validation:MaxLength=512
+	// +optional
+	ProxyImage string `json:"proxyImage,omitempty"`
+
+	// +kubebuilder:validation:Enum=Always;Never;IfNotPresent
+	// +optional
+	ImagePullPolicy corev1.PullPolicy `json:"imagePullPolicy,omitempty"`
+
+	// Resources replace the default requests and limits.
+	// +optional
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+
+	// SecurityContext is laid over the default, field by field.
+	// +optional
+	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
+
+	// +optional
+	Debug Debug `json:"debug,omitzero"`
+}
+
+// EnvVar is an environment variable.
+type EnvVar struct {
+	// +kubebuilder:validation:MaxLength=253
+	// +required
+	Name string `json:"name"`
+
+	// Value may refer to an earlier variable as $(NAME).
+	// +kubebuilder:validation:MaxLength=32768
+	// +optional
+	Value string `json:"value,omitempty"`
+}
+
+// Debug holds debugging switches.
+type Debug struct {
+	// Enable serves Go's profiler on port 9001 of the Pod, without authentication.
+	// +optional
+	Enable bool `json:"enable,omitempty"`
+}
+
+// ProxyClass holds Pod-level settings for Tailspan's devices.
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,categories=tailspan
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type ProxyClass struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +optional
+	Spec ProxyClassSpec `json:"spec,omitzero"`
+	// +optional
+	Status common.Status `json:"status,omitzero"`
+}
+
+// ProxyClassList is a list of ProxyClass objects.
+// +kubebuilder:object:root=true
+type ProxyClassList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ProxyClass `json:"items"`
+}

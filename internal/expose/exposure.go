@@ -1,0 +1,56 @@
+// Package expose is what Services, Ingresses and Gateways have in common: each asks for an address and a name on
+// the tailnet, with some ports behind them.
+package expose
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// Exposure is a valid object's wish to be on the tailnet.
+type Exposure struct {
+	Placement
+	Ports []routes.Port
+}
+
+// Placement says where on the tailnet an object goes. It follows from the object's metadata.
+type Placement struct {
+	Created time.Time
+	// Pool names an IngressPool. Blank asks for a dedicated device.
+	Pool string
+	// Hostname is the label of the device or the Tailscale Service, and ZoneLabel the label in a zone.
+	Hostname  string
+	ZoneLabel string
+	// Tags are for the device or the Tailscale Service.
+	Tags []common.Tag
+	// ProxyClass and Tailnet are for a dedicated device.
+	ProxyClass string
+	Tailnet    string
+	// Shared lets other clusters host the same Tailscale Service.
+	Shared bool
+}
+
+// Mode is a way to get an address.
+type Mode string
+
+// The three ways to get an address.
+const (
+	ModeDevice  Mode = "device"
+	ModeZone    Mode = "zone"
+	ModeService Mode = "service"
+)
+
+// Outcome is what came of an Exposure.
+type Outcome struct {
+	// Mode is blank if the pool is missing.
+	Mode Mode
+	// Problem is nil once a live proxy has acknowledged the route.
+	Problem *condition.Problem
+	// Hostname is the full name and Addresses are where it answers, as far as they are known.
+	Hostname  string
+	Addresses []netip.Addr
+}

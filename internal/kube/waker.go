@@ -1,0 +1,41 @@
+package kube
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/client-go/util/workqueue"
+)
+
+// Waker is a controller source that other code can add requests to without blocking, even before it starts.
+type Waker[R comparable] struct {
+	mu    sync.Mutex
+	queue workqueue.TypedRateLimitingInterface[R]
+	early []R
+}
+
+// Start implements source.TypedSource.
+func (w *Waker[R]) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queue = queue
+	for _, request := range w.early {
+		queue.Add(request)
+	}
+	w.early = nil
+	return nil
+}
+
+// Wake queues a request.
+func (w *Waker[R]) Wake(request R) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.queue == nil {
+		w.early = append(w.early, request)
+		return
+	}
+	w.queue.Add(request)
+}
+
+// String names the source in the controller's log.
+func (w *Waker[R]) String() string { return "in-process wake-ups" }

@@ -1,0 +1,34 @@
+// Package names derives valid, distinct names from those of users' objects.
+package names
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"strings"
+)
+
+// MaxLabel is the length limit of a DNS label and of a Kubernetes label's value.
+const MaxLabel = 63
+
+const hashLength = 10
+
+// Hash returns a short lower-case fingerprint that differs for different lists of parts.
+func Hash(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:]))[:hashLength]
+}
+
+// Child returns a DNS label of at most limit bytes that starts like readable and ends in a hash of identity.
+func Child(readable string, limit int, identity ...string) string {
+	readable = strings.ReplaceAll(readable, ".", "-")
+	readable = readable[:min(len(readable), limit-hashLength-1)]
+	return strings.TrimRight(readable, "-") + "-" + Hash(identity...)
+}
+
+// Label returns name+suffix as a DNS label, shortening name only if it must.
+func Label(name, suffix string) string {
+	if len(name)+len(suffix) > MaxLabel {
+		return Child(name, MaxLabel-len(suffix), name) + suffix
+	}
+	return strings.ReplaceAll(name, ".", "-") + suffix
+}

@@ -1,0 +1,100 @@
+package routes
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// AckKey holds the acknowledgement in a replica's state Secret.
+const AckKey = "tailspan_ack"
+
+// These keep an acknowledgement inside a Secret even when every route fails in its own way.
+const (
+	maxFailureMessages = 256
+	maxMessageBytes    = 512
+)
+
+// Ack is a proxy's word on what it serves. It does not grow with the number of healthy routes.
+type Ack struct {
+	PodUID string       `json:"podUID"`
+	PodIPs []netip.Addr `json:"podIPs,omitempty"`
+	// Device is the digest of the device settings that are in effect.
+	Device   string `json:"device"`
+	Revision int64  `json:"revision"`
+	// Stopping is set once the proxy has been told to stop and wants no new traffic.
+	Stopping bool     `json:"stopping,omitempty"`
+	Failed   []Failed `json:"failed,omitempty"`
+}
+
+// Failure is why a proxy does not serve a route.
+type Failure struct {
+	// Reason is fit for a condition: one word in CamelCase.
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+}
+
+// Failed lists the routes that share a failure.
+type Failed struct {
+	Failure
+	// Routes holds the sorted digests of their IDs.
+	Routes []string `json:"routes"`
+}
+
+// Failures maps route IDs to what is wrong with them.
+type Failures map[string]Failure
+
+// Compact groups failures for an acknowledgement.
+func (f Failures) Compact() []Failed {
+	groups := map[Failure][]string{}
+	for _, id := range slices.Sorted(maps.Keys(f)) {
+		failure := f[id]
+		failure.Message = strings.ToValidUTF8(failure.Message[:min(len(failure.Message), maxMessageBytes)], "")
+		if _, known := groups[failure]; !known && len(groups) >= maxFailureMessages {
+			failure.Message = "too many routes fail to give each one's cause here; see the proxy's log"
+		}
+		groups[failure] = append(groups[failure], Digest([]byte(id)))
+	}
+	out := make([]Failed, 0, len(groups))
+	for failure, ids := range groups {
+		slices.Sort(ids)
+		out = append(out, Failed{Failure: failure, Routes: ids})
+	}
+	slices.SortFunc(out, func(a, b Failed) int {
+		return cmp.Or(strings.Compare(a.Reason, b.Reason), strings.Compare(a.Message, b.Message))
+	})
+	return out
+}
+
+// Covers reports whether the proxy has seen the route as it now is and, if so, any failure that it met.
+func (a *Ack) Covers(r Route) (seen bool, failure *Failure) {
+	if a.Revision < r.Since {
+		return false, nil
+	}
+	if len(a.Failed) == 0 {
+		return true, nil
+	}
+	digest := Digest([]byte(r.ID))
+	for i := range a.Failed {
+		if _, found := slices.BinarySearch(a.Failed[i].Routes, digest); found {
+			return true, &a.Failed[i].Failure
+		}
+	}
+	return true, nil
+}
+
+// Encode returns the acknowledgement as it is stored.
+func (a *Ack) Encode() []byte { return mustJSON(a) }
+
+// DecodeAck parses a stored acknowledgement.
+func DecodeAck(data []byte) (*Ack, error) {
+	var ack Ack
+	if err := json.Unmarshal(data, &ack); err != nil {
+		return nil, fmt.Errorf("acknowledgement: %w", err)
+	}
+	return &ack, nil
+}

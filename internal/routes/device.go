@@ -1,0 +1,57 @@
+package routes
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+)
+
+// DeviceKey holds a proxy's Device in its config Secret.
+const DeviceKey = "device.json"
+
+// The environment that the manager gives a proxy, beside POD_NAMESPACE, POD_UID and POD_IPS.
+const (
+	EnvFleet        = "TAILSPAN_FLEET"
+	EnvConfigSecret = "TAILSPAN_CONFIG_SECRET"
+	EnvStateSecret  = "TS_KUBE_SECRET"
+	EnvMemoryLimit  = "TAILSPAN_MEMORY_LIMIT"
+	// EnvGracePeriod is the Pod's termination grace period in seconds.
+	EnvGracePeriod = "TAILSPAN_GRACE_PERIOD"
+	EnvDebugAddr   = "TS_DEBUG_ADDR_PORT"
+)
+
+// The ports of every device's Pod.
+const (
+	// HealthPort serves /healthz and /metrics, and on Tailspan's proxy /livez too.
+	HealthPort = 9002
+	DebugPort  = 9001
+)
+
+// Device is one proxy's own settings. All but ControlURL change without a restart.
+type Device struct {
+	Replica    int    `json:"replica"`
+	Hostname   string `json:"hostname"`
+	ControlURL string `json:"controlURL,omitempty"`
+	// AuthKey is present only until the device has logged in.
+	AuthKey      string         `json:"authKey,omitempty"`
+	AcceptRoutes bool           `json:"acceptRoutes,omitempty"`
+	Routes       []netip.Prefix `json:"routes,omitempty"`
+}
+
+// Digest identifies the settings, less the key, in an acknowledgement.
+func (d Device) Digest() string {
+	d.AuthKey = ""
+	return Digest(d.Encode())
+}
+
+// Encode returns the settings as they are stored.
+func (d Device) Encode() []byte { return mustJSON(d) }
+
+// DecodeDevice parses stored settings.
+func DecodeDevice(data []byte) (Device, error) {
+	var d Device
+	if err := json.Unmarshal(data, &d); err != nil {
+		return Device{}, fmt.Errorf("device settings: %w", err)
+	}
+	return d, nil
+}

@@ -1,0 +1,201 @@
+package routes
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// A table is stored as a head ConfigMap and, when it is large, as shards that the head lists. Each shard has two
+// slots. A writer fills the slots that the head does not list and then replaces the head, so the stored table is
+// whole wherever the writer stops.
+const (
+	// FormatVersion is the newest stored form that this build reads, and the one that it writes.
+	FormatVersion = 1
+	// DataKey holds the JSON in the head and in each shard.
+	DataKey = "table.json"
+	// MaxShards bounds the names that a proxy's Role must list.
+	MaxShards = 32
+	// MaxObjectBytes leaves room for metadata below the API server's 1 MiB.
+	MaxObjectBytes = 900 << 10
+
+	// Small shards keep the write for one changed route small.
+	shardTargetBytes = 128 << 10
+)
+
+// ErrTooLarge means that the routes do not fit in MaxShards objects.
+var ErrTooLarge = errors.New("the route table is full")
+
+// Head is the content of the head ConfigMap.
+type Head struct {
+	Version int `json:"version"`
+	// Table has no routes if there are shards.
+	Table
+	Shards []ShardRef `json:"shards,omitempty"`
+}
+
+// ShardRef names a shard's ConfigMap and pins its content.
+type ShardRef struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+}
+
+// Stored is a table in its stored form.
+type Stored struct {
+	Head []byte
+	// Shards and Data run in parallel.
+	Shards []ShardRef
+	Data   [][]byte
+}
+
+// HeadName returns the name of a fleet's head ConfigMap.
+func HeadName(fleet string) string { return fleet + "-routes" }
+
+// ShardNames returns every name that a fleet's shards can have.
+func ShardNames(fleet string) []string {
+	names := make([]string, 0, 2*MaxShards)
+	for i := range MaxShards {
+		names = append(names, slotName(fleet, i, 'a'), slotName(fleet, i, 'b'))
+	}
+	return names
+}
+
+func slotName(fleet string, shard int, slot rune) string {
+	return fmt.Sprintf("%s-%d%c", HeadName(fleet), shard, slot)
+}
+
+// Encode lays a table out so that it can be written without touching the shards in current that change.
+func Encode(fleet string, t *Table, current []ShardRef) (Stored, error) {
+	encoded := make([][]byte, len(t.Routes))
+	total := 0
+	for i := range t.Routes {
+		encoded[i] = mustJSON(t.Routes[i])
+		total += len(encoded[i]) + 1
+	}
+	head := Head{Version: FormatVersion, Table: *t}
+	var out Stored
+	if total > shardTargetBytes {
+		head.Routes = nil
+		count := 2
+		for count < MaxShards && total > count*shardTargetBytes {
+			count *= 2
+		}
+		data, err := split(t.Routes, encoded, count)
+		if err != nil {
+			return Stored{}, err
+		}
+		out.Data, out.Shards = data, place(fleet, data, current)
+		head.Shards = out.Shards
+	}
+	if out.Head = mustJSON(head); len(out.Head) > MaxObjectBytes {
+		return Stored{}, ErrTooLarge
+	}
+	return out, nil
+}
+
+// split spreads routes by the hash of their ID, so that a change to one rewrites one shard.
+// A route whose shard is full goes to the next with room.
+func split(routes []Route, encoded [][]byte, count int) ([][]byte, error) {
+	data := make([][]byte, count)
+	for i := range data {
+		data[i] = []byte{'['}
+	}
+	for i, route := range routes {
+		sum := sha256.Sum256([]byte(route.ID))
+		shard := int(binary.BigEndian.Uint16(sum[:])) % count
+		for tried := 1; len(data[shard])+len(encoded[i])+2 > MaxObjectBytes; tried++ {
+			if tried == count {
+				return nil, ErrTooLarge
+			}
+			shard = (shard + 1) % count
+		}
+		if len(data[shard]) > 1 {
+			data[shard] = append(data[shard], ',')
+		}
+		data[shard] = append(data[shard], encoded[i]...)
+	}
+	for i := range data {
+		data[i] = append(data[i], ']')
+	}
+	return data, nil
+}
+
+func place(fleet string, data [][]byte, current []ShardRef) []ShardRef {
+	refs := make([]ShardRef, len(data))
+	for i := range data {
+		refs[i] = ShardRef{Name: slotName(fleet, i, 'a'), Digest: Digest(data[i])}
+		switch {
+		case i >= len(current):
+		case current[i].Digest == refs[i].Digest:
+			refs[i] = current[i]
+		case current[i].Name == refs[i].Name:
+			refs[i].Name = slotName(fleet, i, 'b')
+		}
+	}
+	return refs
+}
+
+// DecodeHead parses a head ConfigMap's data.
+func DecodeHead(data []byte) (*Head, error) {
+	var head Head
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, fmt.Errorf("route table: %w", err)
+	}
+	if head.Version < 1 || head.Version > FormatVersion {
+		return nil, &VersionError{Version: head.Version}
+	}
+	return &head, nil
+}
+
+// VersionError means that a table was written in a format that this build does not know.
+type VersionError struct{ Version int }
+
+func (e *VersionError) Error() string {
+	return fmt.Sprintf("route table has format %d, but this build reads up to %d; upgrade Tailspan", e.Version, FormatVersion)
+}
+
+// DecodeShard parses a shard, provided that it is the one that the head lists.
+func DecodeShard(ref ShardRef, data []byte) ([]Route, error) {
+	if Digest(data) != ref.Digest {
+		return nil, fmt.Errorf("route table shard %s is not the one that the head lists", ref.Name)
+	}
+	var shard []Route
+	if err := json.Unmarshal(data, &shard); err != nil {
+		return nil, fmt.Errorf("route table shard %s: %w", ref.Name, err)
+	}
+	return shard, nil
+}
+
+// Assemble joins the head and its shards into a table.
+func (h *Head) Assemble(load func(ShardRef) ([]Route, error)) (*Table, error) {
+	t := h.Table
+	t.Routes = slices.Clone(t.Routes)
+	for _, ref := range h.Shards {
+		shard, err := load(ref)
+		if err != nil {
+			return nil, err
+		}
+		t.Routes = append(t.Routes, shard...)
+	}
+	slices.SortFunc(t.Routes, byID)
+	return &t, nil
+}
+
+// Digest returns a short fingerprint of data.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:9])
+}
+
+// mustJSON encodes this package's own types, for which encoding cannot fail.
+func mustJSON[T any](v T) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

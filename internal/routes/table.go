@@ -1,0 +1,167 @@
+// Package routes is the contract between the manager and the proxy: the route table, the form in which it is
+// stored, each device's settings, and the proxy's acknowledgement.
+package routes
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Table is everything that one fleet of proxies serves. It is also the record of the fleet's allocations.
+type Table struct {
+	// Revision grows with every change.
+	Revision int64 `json:"revision"`
+	Settings
+	// Routes are sorted by ID.
+	Routes []Route `json:"routes,omitempty"`
+}
+
+// Settings are the parts of a table that belong to no one route.
+type Settings struct {
+	// Zone is set for an ingress pool with addresses of its own.
+	Zone *Zone `json:"zone,omitempty"`
+}
+
+// Zone is a domain that the proxies answer for, and the ranges that its names resolve into.
+type Zone struct {
+	Domain string         `json:"domain"`
+	Ranges []netip.Prefix `json:"ranges"`
+	// PerReplica gives replica N range N alone.
+	PerReplica bool `json:"perReplica,omitempty"`
+	// Released lists addresses that were given up lately, oldest first. They are the last to be reused.
+	Released []Released `json:"released,omitempty"`
+}
+
+// Released is an address that clients may still have cached.
+type Released struct {
+	Address netip.Addr `json:"address"`
+	// At is in Unix seconds.
+	At int64 `json:"at"`
+}
+
+// ZoneTTL is how long clients may cache a zone's answers.
+const ZoneTTL = 5 * time.Second
+
+// RangesOf returns the ranges that a replica advertises.
+func (z *Zone) RangesOf(replica int) []netip.Prefix {
+	switch {
+	case !z.PerReplica:
+		return z.Ranges
+	case replica < len(z.Ranges):
+		return z.Ranges[replica : replica+1]
+	}
+	return nil
+}
+
+// Nameserver returns the address in a range that is reserved for DNS.
+func Nameserver(r netip.Prefix) netip.Addr { return r.Addr().Next() }
+
+// Route is what the proxies do for one object. Exactly one of Ingress and Egress is set.
+type Route struct {
+	// ID is unique in the table. The proxy does not interpret it.
+	ID string `json:"id"`
+	// Since is the revision at which the route last changed.
+	Since   int64    `json:"since"`
+	Ingress *Ingress `json:"ingress,omitempty"`
+	Egress  *Egress  `json:"egress,omitempty"`
+}
+
+// Protocol is a transport protocol.
+type Protocol string
+
+// The protocols that the proxy carries.
+const (
+	TCP Protocol = "TCP"
+	UDP Protocol = "UDP"
+)
+
+// Network returns the protocol's name in package net.
+func (p Protocol) Network() string { return strings.ToLower(string(p)) }
+
+// Ingress carries tailnet traffic into the cluster. It listens on Addresses in a zone, on a Tailscale Service
+// if Service is set, and otherwise on the device's own addresses.
+type Ingress struct {
+	// Name is the route's full name in the zone.
+	Name      string       `json:"name,omitempty"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	// Service is a Tailscale Service's name, with its "svc:".
+	Service string `json:"service,omitempty"`
+	Ports   []Port `json:"ports"`
+}
+
+// AnyPort, as a TCP Port's number, takes every port and dials the same one on the backend.
+const AnyPort = 0
+
+// Port is one listener of an ingress route.
+type Port struct {
+	Protocol Protocol `json:"protocol"`
+	Port     uint16   `json:"port"`
+	// Backend receives the port's bytes as they are.
+	Backend *Backend `json:"backend,omitempty"`
+	// ProxyProtocol starts each TCP connection to Backend with a PROXY protocol v2 header.
+	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+}
+
+// Backend is where in the cluster traffic goes. With neither field set, connections are refused.
+type Backend struct {
+	// Addresses take connections in turn.
+	Addresses []netip.AddrPort `json:"addresses,omitempty"`
+	// Host and Port are used instead for a name that is resolved on each connection.
+	Host string `json:"host,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+}
+
+// Egress carries cluster traffic to one tailnet destination.
+type Egress struct {
+	// Target is an IP address, or a lower-case name with no final dot.
+	Target string       `json:"target"`
+	Ports  []EgressPort `json:"ports"`
+	// ClusterIPs are the answer when a cluster client asks the pool for Target's name.
+	ClusterIPs []netip.Addr `json:"clusterIPs,omitempty"`
+}
+
+// EgressPort maps a port on the proxy's Pod to a port on the target.
+type EgressPort struct {
+	Protocol Protocol `json:"protocol"`
+	Listen   uint16   `json:"listen"`
+	Target   uint16   `json:"target"`
+}
+
+// Route finds a route by its ID.
+func (t *Table) Route(id string) (Route, bool) {
+	i, ok := slices.BinarySearchFunc(t.Routes, id, func(r Route, id string) int { return strings.Compare(r.ID, id) })
+	if !ok {
+		return Route{}, false
+	}
+	return t.Routes[i], true
+}
+
+// Next returns the table that follows t and has the given content, or t itself if nothing differs.
+// Revisions follow the clock so that a table rebuilt from nothing is not covered by an old acknowledgement.
+func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
+	next := &Table{Revision: max(t.Revision+1, now.UnixMilli()), Settings: settings, Routes: slices.Clone(content)}
+	slices.SortFunc(next.Routes, byID)
+	changed := t.Revision == 0 || len(content) != len(t.Routes) || !sameJSON(settings, t.Settings)
+	for i := range next.Routes {
+		r := &next.Routes[i]
+		old, ok := t.Route(r.ID)
+		r.Since = old.Since
+		if !ok || !sameJSON(*r, old) {
+			r.Since, changed = next.Revision, true
+		}
+	}
+	if !changed {
+		return t
+	}
+	return next
+}
+
+func byID(a, b Route) int { return strings.Compare(a.ID, b.ID) }
+
+// sameJSON compares as stored, where an empty list and a missing one are the same.
+func sameJSON[T any](a, b T) bool {
+	return reflect.DeepEqual(a, b) || slices.Equal(mustJSON(a), mustJSON(b))
+}
