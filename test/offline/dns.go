@@ -1,0 +1,123 @@
+package offline
+
+import (
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/miekg/dns"
+	"tailscale.com/tailcfg"
+	"tailscale.com/util/dnsname"
+)
+
+// SplitDNS returns the nameservers of each split DNS domain.
+func (s *Server) SplitDNS() map[string][]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	domains := make(map[string][]string, len(s.splitDNS))
+	for domain, servers := range s.splitDNS {
+		domains[domain] = slices.Clone(servers)
+	}
+	return domains
+}
+
+func (s *Server) getSplitDNS(*request) (any, error) { return s.splitDNS, nil }
+
+// setSplitDNS replaces every domain on PUT, and only those named on PATCH. No nameservers remove a domain.
+func (s *Server) setSplitDNS(r *request) (any, error) {
+	var edits map[string][]string
+	if err := r.decode(&edits); err != nil {
+		return nil, err
+	}
+	next := map[string][]string{}
+	if r.Method == http.MethodPatch {
+		maps.Copy(next, s.splitDNS)
+	}
+	for domain, servers := range edits {
+		if domain == "" || dnsname.ValidHostname(domain) != nil {
+			return nil, badRequest("invalid domain %q", domain)
+		}
+		for _, server := range servers {
+			if _, err := netip.ParseAddr(server); err != nil {
+				return nil, badRequest("invalid nameserver %q for %s", server, domain)
+			}
+		}
+		next[domain] = servers
+		if len(servers) == 0 {
+			delete(next, domain)
+		}
+	}
+	s.splitDNS = next
+	s.changed()
+	return next, nil
+}
+
+// serveSetDNS publishes an ACME dns-01 challenge for one of the client's certificate domains.
+func (c *session) serveSetDNS(w http.ResponseWriter, r *http.Request) {
+	var req tailcfg.SetDNSRequest
+	if !readJSON(w, r, &req) {
+		return
+	}
+	c.s.mu.Lock()
+	defer c.s.mu.Unlock()
+	n := c.node(req.NodeKey)
+	if n == nil || n.loggedOut {
+		http.Error(w, "node not found", http.StatusNotFound)
+		return
+	}
+	name := dns.CanonicalName(req.Name)
+	domain, isChallenge := strings.CutPrefix(strings.TrimSuffix(name, "."), "_acme-challenge.")
+	if req.Type != "TXT" || !isChallenge || !slices.Contains(c.s.certDomains(n), domain) {
+		http.Error(w, "a node may set only the ACME TXT records of its certificate domains", http.StatusForbidden)
+		return
+	}
+	if !slices.Contains(c.s.txt[name], req.Value) {
+		c.s.txt[name] = append(c.s.txt[name], req.Value)
+	}
+	writeJSON(w, http.StatusOK, tailcfg.SetDNSResponse{})
+}
+
+// DNSAddr is the address of the DNS server, or empty if Options.DNSListen was.
+func (s *Server) DNSAddr() string { return s.dnsAddr }
+
+func (s *Server) listenDNS() error {
+	tcp, err := net.Listen("tcp", s.opts.DNSListen)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, tcp.Close)
+	s.dnsAddr = tcp.Addr().String()
+	udp, err := net.ListenPacket("udp", s.dnsAddr)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, udp.Close)
+	for _, srv := range []*dns.Server{{Listener: tcp}, {PacketConn: udp}} {
+		srv.Handler = dns.HandlerFunc(s.serveDNS)
+		go func() { _ = srv.ActivateAndServe() }()
+	}
+	return nil
+}
+
+func (s *Server) serveDNS(w dns.ResponseWriter, query *dns.Msg) {
+	reply := new(dns.Msg).SetReply(query)
+	reply.Authoritative = true
+	s.mu.Lock()
+	for _, q := range query.Question {
+		if q.Qtype != dns.TypeTXT {
+			continue
+		}
+		for _, value := range s.txt[dns.CanonicalName(q.Name)] {
+			header := dns.RR_Header{Name: q.Name, Rrtype: dns.TypeTXT, Class: dns.ClassINET}
+			reply.Answer = append(reply.Answer, &dns.TXT{Hdr: header, Txt: []string{value}})
+		}
+	}
+	s.mu.Unlock()
+	if _, udp := w.LocalAddr().(*net.UDPAddr); udp {
+		reply.Truncate(dns.MinMsgSize)
+	}
+	_ = w.WriteMsg(reply)
+}

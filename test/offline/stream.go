@@ -1,0 +1,189 @@
+package offline
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"slices"
+	"time"
+
+	"tailscale.com/tailcfg"
+	"tailscale.com/util/zstdframe"
+)
+
+const (
+	// coalesce is the pause after an update, in which further changes gather into one.
+	coalesce  = 10 * time.Millisecond
+	keepAlive = 50 * time.Second
+	// From this capability version on, a streaming request says nothing about the client.
+	readOnlyStreams = 68
+)
+
+// stream is one client's map poll. It remembers what it sent, in order to send only differences.
+type stream struct {
+	node   *node
+	wake   chan struct{}
+	cancel context.CancelFunc
+
+	self   *tailcfg.Node
+	peers  map[tailcfg.NodeID]*tailcfg.Node
+	dns    *tailcfg.DNSConfig
+	filter []tailcfg.FilterRule
+
+	askedHash string
+	askedAt   time.Time
+}
+
+func (st *stream) poke() {
+	select {
+	case st.wake <- struct{}{}:
+	default:
+	}
+}
+
+// changed must follow every edit that clients may need to hear of.
+func (s *Server) changed() {
+	s.stale = true
+	for st := range s.streams {
+		st.poke()
+	}
+}
+
+func (c *session) serveMap(w http.ResponseWriter, r *http.Request) {
+	var req tailcfg.MapRequest
+	if !readJSON(w, r, &req) {
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	st := &stream{wake: make(chan struct{}, 1), cancel: cancel, peers: map[tailcfg.NodeID]*tailcfg.Node{}}
+	if !c.open(st, &req) {
+		http.Error(w, "node not found", http.StatusNotFound)
+		return
+	}
+	defer c.s.closeStream(st)
+	if req.OmitPeers && !req.Stream {
+		return
+	}
+
+	first := c.s.nextUpdate(st, r.Host)
+	first.DERPMap, first.Domain, first.ControlTime = c.derpMap(), c.s.opts.Domain, new(time.Now())
+	first.UserProfiles = []tailcfg.UserProfile{adminUser, taggedUser}
+	first.Peers, first.PeersChanged = first.PeersChanged, nil
+	idle := time.NewTicker(keepAlive)
+	defer idle.Stop()
+	for resp := first; ; {
+		if resp != nil {
+			if err := writeMap(w, resp, req.Compress); err != nil || !req.Stream {
+				return
+			}
+			time.Sleep(coalesce)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-idle.C:
+			resp = &tailcfg.MapResponse{KeepAlive: true}
+		case <-st.wake:
+			resp = c.s.nextUpdate(st, r.Host)
+		}
+	}
+}
+
+// open records what a map request says and, if it streams, makes st the device's connection.
+func (c *session) open(st *stream, req *tailcfg.MapRequest) bool {
+	s := c.s
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := c.node(req.NodeKey)
+	if n == nil {
+		return false
+	}
+	st.node = n
+	n.polled, n.version = true, req.Version
+	if !req.DiscoKey.IsZero() {
+		n.disco = req.DiscoKey
+	}
+	if !req.ReadOnly && !n.loggedOut && (!req.Stream || req.Version < readOnlyStreams) {
+		n.endpoints = req.Endpoints
+		s.setHostinfo(n, req.Hostinfo)
+	}
+	if req.Stream {
+		if n.stream != nil {
+			n.stream.cancel()
+		}
+		n.stream = st
+		s.streams[st] = struct{}{}
+	}
+	s.changed()
+	return true
+}
+
+func (s *Server) closeStream(st *stream) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.streams, st)
+	if n := st.node; n.stream == st {
+		n.stream, n.lastSeen = nil, time.Now()
+		s.logf("device %s (%s) disconnected", n.label, n.stableID)
+		s.changed()
+	}
+}
+
+// nextUpdate returns what st's client has yet to hear, or nil.
+func (s *Server) nextUpdate(st *stream, host string) *tailcfg.MapResponse {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	snap := s.snapshot()
+	resp := &tailcfg.MapResponse{PingRequest: st.askForServices(host)}
+	if self := s.selfNode(st.node, snap); !reflect.DeepEqual(self, st.self) {
+		st.self, resp.Node = self, self
+	}
+	if dns := s.dnsConfig(st.node, snap); !reflect.DeepEqual(dns, st.dns) {
+		st.dns, resp.DNSConfig = dns, dns
+	}
+	if !reflect.DeepEqual(snap.filter, st.filter) {
+		st.filter, resp.PacketFilter = snap.filter, snap.filter
+	}
+	visible := snap.peers
+	if st.node.loggedOut {
+		visible = nil
+	}
+	st.diffPeers(visible, resp)
+	if reflect.ValueOf(resp).Elem().IsZero() {
+		return nil
+	}
+	return resp
+}
+
+func (st *stream) diffPeers(visible map[tailcfg.NodeID]*tailcfg.Node, resp *tailcfg.MapResponse) {
+	for id := range st.peers {
+		if visible[id] == nil {
+			delete(st.peers, id)
+			resp.PeersRemoved = append(resp.PeersRemoved, id)
+		}
+	}
+	for id, peer := range visible {
+		if id != st.node.id && st.peers[id] != peer {
+			st.peers[id] = peer
+			resp.PeersChanged = append(resp.PeersChanged, peer)
+		}
+	}
+	slices.SortFunc(resp.PeersChanged, func(a, b *tailcfg.Node) int { return int(a.ID - b.ID) })
+}
+
+func writeMap(w http.ResponseWriter, resp *tailcfg.MapResponse, compress string) error {
+	body, err := json.Marshal(resp)
+	if err != nil {
+		return err
+	}
+	if compress == "zstd" {
+		body = zstdframe.AppendEncode(nil, body, zstdframe.FastestCompression)
+	}
+	if _, err := w.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)); err != nil {
+		return err
+	}
+	return http.NewResponseController(w).Flush()
+}
