@@ -180,7 +180,8 @@ func (s *Server) packetFilter() []tailcfg.FilterRule {
 	}
 	for _, n := range s.nodes {
 		if slices.Contains(n.tags, FunnelTag) {
-			rules = append(rules, tailcfg.FilterRule{SrcIPs: texts(n.addrs), CapGrant: grant(tailcfg.PeerCapMap{tailcfg.PeerCapabilityIngress: nil})})
+			ingress := grant(tailcfg.PeerCapMap{tailcfg.PeerCapabilityIngress: nil})
+			rules = append(rules, tailcfg.FilterRule{SrcIPs: texts(n.addrs), CapGrant: ingress})
 		}
 	}
 	return rules

@@ -16,6 +16,7 @@ import (
 
 const (
 	operatorTag   = "tag:k8s-operator"
+	allScopes     = "all"
 	tokenLifetime = time.Hour
 )
 
@@ -43,7 +44,7 @@ type caller struct {
 func (s *Server) AddClient(c Client) {
 	c.Scopes, c.Tags = slices.Clone(c.Scopes), slices.Clone(c.Tags)
 	if c.Scopes == nil {
-		c.Scopes = []string{"all"}
+		c.Scopes = []string{allScopes}
 	}
 	if c.Tags == nil {
 		c.Tags = []string{operatorTag}
@@ -99,7 +100,7 @@ func (s *Server) authenticate(r *http.Request) *caller {
 func allows(scopes []string, need string) bool {
 	write, isRead := strings.CutSuffix(need, ":read")
 	return slices.ContainsFunc(scopes, func(have string) bool {
-		return have == "all" || have == need || isRead && (have == write || have == "all:read")
+		return have == allScopes || have == need || isRead && (have == write || have == "all:read")
 	})
 }
 

@@ -2,6 +2,7 @@ package offline
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -94,7 +95,7 @@ func (s *Server) logout(n *node) {
 func (s *Server) admit(machine key.MachinePublic, req *tailcfg.RegisterRequest) (*node, error) {
 	k := s.findKey(func(k *authKey) bool { return k.secret == req.Auth.AuthKey })
 	if k == nil {
-		return nil, fmt.Errorf("invalid key: unable to validate API key")
+		return nil, errors.New("invalid key: unable to validate API key")
 	}
 	n := s.nodeByMachine(machine)
 	// A client that gave up on its first attempt tries again with another node key.
@@ -103,7 +104,7 @@ func (s *Server) admit(machine key.MachinePublic, req *tailcfg.RegisterRequest) 
 		return nil, fmt.Errorf("invalid key: API key %s not valid", k.ID)
 	}
 	if req.Hostinfo == nil {
-		return nil, fmt.Errorf("the request has no Hostinfo")
+		return nil, errors.New("the request has no Hostinfo")
 	}
 	tags := k.Tags
 	if asked := req.Hostinfo.RequestTags; len(asked) > 0 {

@@ -40,6 +40,8 @@ type Options struct {
 	TagOwners map[string][]string
 	// AdminToken is the API token of the tailnet's admin. Empty means that there is none.
 	AdminToken string
+	// Clients are OAuth clients that exist from the first request on.
+	Clients []Client
 	// Logf receives a line for each event. The default discards them.
 	Logf func(format string, args ...any)
 }
@@ -75,7 +77,7 @@ type Server struct {
 	faults     []*Fault
 }
 
-// Start starts a tailnet with no devices, keys or OAuth clients.
+// Start starts a tailnet with no devices or keys.
 func Start(opts Options) (*Server, error) {
 	opts.Listen = cmp.Or(opts.Listen, "127.0.0.1:0")
 	opts.Domain = cmp.Or(opts.Domain, "example.ts.net")
@@ -99,6 +101,9 @@ func Start(opts Options) (*Server, error) {
 		opts:     opts,
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, c := range opts.Clients {
+		s.AddClient(c)
+	}
 	if err := s.listen(); err != nil {
 		s.Close()
 		return nil, err

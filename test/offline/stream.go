@@ -59,7 +59,7 @@ func (c *session) serveMap(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	st := &stream{wake: make(chan struct{}, 1), cancel: cancel, peers: map[tailcfg.NodeID]*tailcfg.Node{}}
-	if !c.open(st, &req) {
+	if !c.open(ctx, st, &req) {
 		http.Error(w, "node not found", http.StatusNotFound)
 		return
 	}
@@ -93,12 +93,12 @@ func (c *session) serveMap(w http.ResponseWriter, r *http.Request) {
 }
 
 // open records what a map request says and, if it streams, makes st the device's connection.
-func (c *session) open(st *stream, req *tailcfg.MapRequest) bool {
+func (c *session) open(ctx context.Context, st *stream, req *tailcfg.MapRequest) bool {
 	s := c.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := c.node(req.NodeKey)
-	if n == nil {
+	if n == nil || ctx.Err() != nil { // a poll that was given up must not displace the one that followed it
 		return false
 	}
 	st.node = n
@@ -106,7 +106,7 @@ func (c *session) open(st *stream, req *tailcfg.MapRequest) bool {
 	if !req.DiscoKey.IsZero() {
 		n.disco = req.DiscoKey
 	}
-	if !req.ReadOnly && !n.loggedOut && (!req.Stream || req.Version < readOnlyStreams) {
+	if !n.loggedOut && (!req.Stream || req.Version < readOnlyStreams) {
 		n.endpoints = req.Endpoints
 		s.setHostinfo(n, req.Hostinfo)
 	}

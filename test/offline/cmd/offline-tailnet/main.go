@@ -34,6 +34,10 @@ func run(opts offline.Options, client offline.Client) error {
 	if client.ID == "" && client.Secret != "" {
 		return errors.New("-client-secret needs -client-id")
 	}
+	if client.ID != "" {
+		client.Audience = "api.tailscale.com/" + client.ID
+		opts.Clients = []offline.Client{client}
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	server, err := offline.Start(opts)
@@ -41,10 +45,6 @@ func run(opts offline.Options, client offline.Client) error {
 		return err
 	}
 	defer server.Close()
-	if client.ID != "" {
-		client.Audience = "api.tailscale.com/" + client.ID
-		server.AddClient(client)
-	}
 	log.Printf("tailnet %s is at %s", opts.Domain, server.URL())
 	<-ctx.Done()
 	return nil
