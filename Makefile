@@ -19,7 +19,7 @@ CLUSTER_TAGS := e2e,bench,conformance
 GENERATE_PATHS := ./api/...;./internal/...;./cmd/...
 
 export CGO_ENABLED := 0
-export KUBECTL FOCUS
+export CONTAINER_TOOL KUBECTL FOCUS
 
 SHELL := /usr/bin/env bash
 .SHELLFLAGS := -euo pipefail -c
@@ -83,7 +83,8 @@ demo: dev-up ## Show a Connector and an exposed Service carrying traffic.
 
 .PHONY: test-e2e
 test-e2e: ## Run the end-to-end suite. FOCUS=regexp narrows it.
-	@test/cluster/with go test -tags e2e -count=1 -timeout 40m ./test/e2e -v -ginkgo.v $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
+	@test/cluster/with go test -tags e2e -count=1 -timeout 40m ./test/e2e -v \
+		-ginkgo.v -ginkgo.silence-skips -ginkgo.no-color $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
 
 .PHONY: bench
 bench: ## Run the benchmarks.
