@@ -1,0 +1,13 @@
+# Records the writes of the manager and the proxies, for tests to count.
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: None
+    resources:
+      - group: coordination.k8s.io
+      - group: authentication.k8s.io
+      - group: authorization.k8s.io
+  - level: Metadata
+    userGroups: ["system:serviceaccounts:${NAMESPACE}"]
+    verbs: [create, update, patch, delete, deletecollection]
