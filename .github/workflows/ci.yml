@@ -1,0 +1,30 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Run every check
+        run: sudo env "PATH=$PATH" .ci/run
+      - name: Collect the cluster's logs
+        if: failure()
+        run: sudo tar -C .dev -czf "$RUNNER_TEMP/logs.tar.gz" log
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: cluster-logs
+          path: ${{ runner.temp }}/logs.tar.gz
