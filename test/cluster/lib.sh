@@ -82,9 +82,9 @@ DIRECT=(env -u http_proxy -u https_proxy -u all_proxy -u HTTP_PROXY -u HTTPS_PRO
 on_node() { nsenter --target "$(pid_of node)" --net "${DIRECT[@]}" KUBECONFIG="$STATE/kubeconfig" PATH="$PROGRAMS/bin:$PATH" "$@"; }
 
 # on_peer TAILNET COMMAND...
-on_peer() { nsenter --target "$(pid_of "peer-$1")" --net --mount --wd="$PWD" "${DIRECT[@]}" PATH="$BIN:$PATH" "${@:2}"; }
+on_peer() { nsenter --target "$(pid_of "peer-$1")" --net --mount --wd="$PWD" "${DIRECT[@]}" PATH="/run/bin:$PATH" "${@:2}"; }
 
-kubectl() { on_node kubectl --cache-dir "$STATE/kubectl-cache" "$@"; }
+kubectl() { on_node kubectl --kubeconfig "$STATE/kubeconfig" --cache-dir "$STATE/kubectl-cache" "$@"; }
 
 ctr() {
 	local pid
