@@ -62,6 +62,8 @@ stop() {
 		[[ $1 != node ]] || target=$(ps -o pid= --ppid "$pid") || target=$pid
 		kill -KILL $((target)) 2>/dev/null || true
 		await 60 "$1 to stop" stopped "$1"
+		# It stays in the process list until the machine's init reaps it, which not every init does.
+		for _ in {1..30}; do [[ ! -e /proc/$pid ]] || sleep 0.1; done
 	fi
 	rm -f "$STATE/run/$1.pid"
 }
