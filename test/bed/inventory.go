@@ -26,21 +26,12 @@ func (b *Bed) Pods(ctx context.Context, labels client.MatchingLabels) ([]corev1.
 	return pods.Items, err
 }
 
-var childKinds = []metav1.TypeMeta{
-	{APIVersion: "v1", Kind: "ConfigMap"},
-	{APIVersion: "v1", Kind: "Pod"},
-	{APIVersion: "v1", Kind: "Secret"},
-	{APIVersion: "v1", Kind: "Service"},
-	{APIVersion: "v1", Kind: "ServiceAccount"},
-	{APIVersion: "apps/v1", Kind: "ControllerRevision"},
-	{APIVersion: "apps/v1", Kind: "Deployment"},
-	{APIVersion: "apps/v1", Kind: "StatefulSet"},
-	{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
-	{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"},
-	{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole"},
-	{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRoleBinding"},
-	{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "Role"},
-	{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding"},
+var childKinds = map[string][]string{
+	"v1":                           {"ConfigMap", "Pod", "Secret", "Service", "ServiceAccount"},
+	"apps/v1":                      {"ControllerRevision", "Deployment", "StatefulSet"},
+	"discovery.k8s.io/v1":          {"EndpointSlice"},
+	"policy/v1":                    {"PodDisruptionBudget"},
+	"rbac.authorization.k8s.io/v1": {"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"},
 }
 
 // Inventory names all that Tailspan could leave behind in the cluster and on the default tailnet, such as
@@ -50,18 +41,21 @@ func (b *Bed) Inventory(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, kind := range childKinds {
-		list := metav1.PartialObjectMetadataList{TypeMeta: kind}
-		if err := b.Client.List(ctx, &list); err != nil {
-			return nil, err
-		}
-		for _, obj := range list.Items {
-			ours := obj.Namespace == Namespace || obj.Labels["app.kubernetes.io/managed-by"] == "tailspan"
-			if ours && obj.Labels["control-plane"] != "controller-manager" {
-				items = append(items, fmt.Sprintf("%s %s/%s", kind.Kind, obj.Namespace, obj.Name))
+	for version, kinds := range childKinds {
+		for _, kind := range kinds {
+			list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: kind}}
+			if err := b.Client.List(ctx, &list); err != nil {
+				return nil, err
+			}
+			for _, obj := range list.Items {
+				ours := obj.Namespace == Namespace || obj.Labels["app.kubernetes.io/managed-by"] == "tailspan"
+				if ours && obj.Labels["control-plane"] != "controller-manager" {
+					items = append(items, fmt.Sprintf("%s %s/%s", kind, obj.Namespace, obj.Name))
+				}
 			}
 		}
 	}
+	slices.Sort(items)
 	return items, nil
 }
 

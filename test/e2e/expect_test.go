@@ -81,18 +81,15 @@ func conditionOf(ctx context.Context, obj client.Object, conditionType string) (
 }
 
 // expectCondition waits for a condition of the current generation, and leaves obj as it then was.
-func expectCondition(ctx context.Context, obj client.Object, conditionType string, status metav1.ConditionStatus) metav1.Condition {
+func expectCondition(ctx context.Context, obj client.Object, conditionType string, status metav1.ConditionStatus) {
 	GinkgoHelper()
-	var condition *metav1.Condition
 	Eventually(ctx, func(g Gomega) {
-		var err error
-		condition, err = conditionOf(ctx, obj, conditionType)
+		condition, err := conditionOf(ctx, obj, conditionType)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(condition).NotTo(BeNil(), "%s has no %s condition", obj.GetName(), conditionType)
 		g.Expect(condition.Status).To(Equal(status), "%s of %s: %s: %s", conditionType, obj.GetName(), condition.Reason, condition.Message)
 		g.Expect(condition.ObservedGeneration).To(Equal(obj.GetGeneration()))
 	}).Should(Succeed())
-	return *condition
 }
 
 func expectReady(ctx context.Context, obj client.Object) {
