@@ -82,10 +82,12 @@ type FleetStatus struct {
 	Status `json:",inline"`
 
 	// Replicas is the number of replicas that exist.
+	// +kubebuilder:default=0
 	// +optional
 	Replicas int32 `json:"replicas"`
 
 	// ReadyReplicas is the number of replicas that can carry traffic.
+	// +kubebuilder:default=0
 	// +optional
 	ReadyReplicas int32 `json:"readyReplicas"`
 

@@ -2,8 +2,10 @@
 package names
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
+	"strconv"
 	"strings"
 )
 
@@ -31,4 +33,13 @@ func Label(name, suffix string) string {
 		return Child(name, MaxLabel-len(suffix), name) + suffix
 	}
 	return strings.ReplaceAll(name, ".", "-") + suffix
+}
+
+// Replicas returns the hostnames <prefix>-0, <prefix>-1 and so on. A blank prefix means name.
+func Replicas(name, prefix string, count int32) []string {
+	hostnames := make([]string, count)
+	for i := range hostnames {
+		hostnames[i] = Label(cmp.Or(prefix, name), "-"+strconv.Itoa(i))
+	}
+	return hostnames
 }

@@ -55,6 +55,7 @@ type ConnectorStatus struct {
 	SubnetRoutes string `json:"subnetRoutes,omitempty"`
 
 	// IsExitNode is true while the devices offer to be an exit node.
+	// +kubebuilder:default=false
 	// +optional
 	IsExitNode bool `json:"isExitNode"`
 

@@ -57,6 +57,7 @@ type IngressPoolStatus struct {
 	common.FleetStatus `json:",inline"`
 
 	// Exposed is the number of objects that the pool serves.
+	// +kubebuilder:default=0
 	// +optional
 	Exposed int32 `json:"exposed"`
 

@@ -1,0 +1,148 @@
+package fleet
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/tailnet"
+)
+
+// The reasons of the RoutesApproved condition.
+const (
+	ReasonRoutesApproved  = "RoutesApproved"
+	ReasonRoutesPending   = "RoutesPendingApproval"
+	ReasonApprovalUnknown = "ApprovalUnknown"
+	ReasonMissingScope    = "MissingScope"
+)
+
+const (
+	// approvalPoll is how soon an admin's approval is noticed; advertisePoll, a device's new routes.
+	approvalPoll  = 5 * time.Second
+	advertisePoll = 500 * time.Millisecond
+	// advertisePatience is how long the quick poll lasts.
+	advertisePatience = 20 * time.Second
+)
+
+// Approval says whether the tailnet lets a fleet's routes be used.
+type Approval struct {
+	// Skipped is set if the question was not asked, and None if the fleet has no routes.
+	Skipped, None bool
+	// Problem is nil if all routes are approved.
+	Problem *condition.Problem
+	// Unknown is set if the problem is that approval cannot be read.
+	Unknown bool
+}
+
+// Blocker returns the problem if it is known to keep traffic from flowing.
+func (a Approval) Blocker() *condition.Problem {
+	if a.Unknown {
+		return nil
+	}
+	return a.Problem
+}
+
+// SetApproval sets the RoutesApproved condition among obj's conditions.
+func (m *Manager) SetApproval(obj client.Object, conditions *[]metav1.Condition, a Approval) {
+	switch {
+	case a.Skipped:
+	case a.None:
+		meta.RemoveStatusCondition(conditions, common.ConditionRoutesApproved)
+	case a.Unknown:
+		c := condition.Of(common.ConditionRoutesApproved, a.Problem, "", "")
+		c.Status, c.ObservedGeneration = metav1.ConditionUnknown, obj.GetGeneration()
+		meta.SetStatusCondition(conditions, c)
+	default:
+		m.Reporter.Set(obj, conditions, common.ConditionRoutesApproved, a.Problem, ReasonRoutesApproved, "the tailnet has approved every route")
+	}
+}
+
+func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Approval {
+	var (
+		unapproved []netip.Prefix
+		devices    []string
+		result     = Approval{None: true}
+	)
+	for _, r := range replicas {
+		wanted := p.Replicas[r.index].Routes
+		if len(wanted) == 0 {
+			continue
+		}
+		result.None = false
+		if f.ledger.Replicas[r.index].DeviceID == "" || r.dead {
+			continue
+		}
+		known, err := f.lookUpRoutes(ctx, r, wanted)
+		if err != nil {
+			return unknownApproval(err)
+		}
+		devices = append(devices, firstLabel(r.state.fqdn))
+		if len(missing(wanted, known.Advertised)) > 0 {
+			result.Problem = condition.Waiting(ReasonUpdating, "waiting for the control server to learn replica %d's routes", r.index).
+				Retry(f.memory(r.index).advertisePoll())
+		} else {
+			unapproved = append(unapproved, missing(wanted, known.Approved)...)
+		}
+	}
+	switch {
+	case len(unapproved) > 0:
+		slices.SortFunc(unapproved, netip.Prefix.Compare)
+		result.Problem = condition.Failure(ReasonRoutesPending,
+			"routes wait for approval: %s; approve them for %s in the admin console, or add them to autoApprovers in the policy file",
+			strings.Join(Strings(slices.Compact(unapproved)), ", "), strings.Join(devices, ", ")).Retry(approvalPoll)
+	case !result.None && len(devices) == 0:
+		result.Unknown, result.Problem = true, condition.Waiting(ReasonApprovalUnknown, "no device has joined the tailnet yet")
+	}
+	return result
+}
+
+func unknownApproval(err error) Approval {
+	reason := ReasonApprovalUnknown
+	if tailnet.Is(err, tailnet.Forbidden) {
+		reason = ReasonMissingScope
+	}
+	return Approval{Unknown: true, Problem: condition.Failure(reason, "%v", err).Retry(failureMemory)}
+}
+
+func (m *replicaMemory) advertisePoll() time.Duration {
+	if time.Since(m.routesChanged) > advertisePatience {
+		return approvalPoll
+	}
+	return advertisePoll
+}
+
+func (f *fleet) lookUpRoutes(ctx context.Context, r *replica, wanted []netip.Prefix) (tailnet.Routes, error) {
+	api, err := f.api(ctx)
+	if err != nil {
+		return tailnet.Routes{}, err
+	}
+	memory, id := f.memory(r.index), f.ledger.Replicas[r.index].DeviceID
+	question := id + strings.Join(Strings(wanted), " ")
+	if memory.routes.question != question {
+		memory.routesChanged = time.Now()
+	}
+	maxAge := f.Resync
+	switch last := memory.routes.value; {
+	case memory.routes.err != nil:
+	case len(missing(wanted, last.Advertised)) > 0:
+		maxAge = memory.advertisePoll()
+	case len(missing(wanted, last.Approved)) > 0:
+		maxAge = approvalPoll
+	}
+	return memory.routes.get(ctx, question, min(maxAge, f.Resync), func(ctx context.Context) (tailnet.Routes, error) {
+		return api.Routes(ctx, id)
+	})
+}
+
+// missing returns the routes in wanted that have lacks.
+func missing(wanted, have []netip.Prefix) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(wanted), func(p netip.Prefix) bool { return slices.Contains(have, p) })
+}

@@ -1,0 +1,137 @@
+package fleet
+
+import (
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/names"
+)
+
+// The labels and annotations on a fleet's children.
+const (
+	LabelFleet           = "tailspan.dev/fleet"
+	LabelRole            = "tailspan.dev/role"
+	LabelReplica         = "tailspan.dev/replica"
+	LabelParentKind      = "tailspan.dev/parent-kind"
+	LabelParentNamespace = "tailspan.dev/parent-namespace"
+	// LabelParentName is shortened if the name is too long for a label. The annotation of the same key is exact.
+	LabelParentName = "tailspan.dev/parent-name"
+
+	annotationTailnet  = "tailspan.dev/tailnet"
+	annotationTemplate = "tailspan.dev/template"
+	annotationConfig   = "tailspan.dev/config"
+)
+
+// A StatefulSet's name must fit in a label together with its revision hash: 52 bytes, less "-" and two digits.
+const (
+	maxFleetName = 49
+	maxReplicas  = 100
+)
+
+// Role says which reconciler runs a fleet, and starts its children's names.
+type Role string
+
+// The roles.
+const (
+	RoleConnector     Role = "connector"
+	RolePeerRelay     Role = "relay"
+	RoleIngressPool   Role = "ingresspool"
+	RoleIngressDevice Role = "ingress"
+	RoleEgressPool    Role = "egresspool"
+	RoleEgressDevice  Role = "egress"
+)
+
+// ID names a fleet by its role and the user's object that it is for.
+type ID struct {
+	Role   Role
+	Parent kube.Ref
+}
+
+// IDOf returns the fleet that a child belongs to.
+func IDOf(child client.Object) (ID, bool) {
+	labels := child.GetLabels()
+	id := ID{Role: Role(labels[LabelRole]), Parent: kube.Ref{
+		Kind: labels[LabelParentKind], Namespace: labels[LabelParentNamespace], Name: child.GetAnnotations()[LabelParentName],
+	}}
+	return id, labels[LabelFleet] != "" && labels[LabelFleet] == id.Name()
+}
+
+// Name is the fleet's name, which every child's starts with.
+func (id ID) Name() string {
+	readable := string(id.Role) + "-"
+	if id.Parent.Namespace != "" {
+		readable += id.Parent.Namespace + "-"
+	}
+	return names.Child(readable+id.Parent.Name, maxFleetName, string(id.Role), id.Parent.RouteID())
+}
+
+func (id ID) String() string { return id.Parent.String() }
+
+// ReplicaName names a replica's StatefulSet and its Service, if it has one.
+func (id ID) ReplicaName(replica int) string { return id.Name() + "-" + strconv.Itoa(replica) }
+
+// PodName names a replica's Pod.
+func (id ID) PodName(replica int) string { return id.ReplicaName(replica) + "-0" }
+
+// StateName names the Secret in which a replica keeps its identity and acknowledgement.
+func (id ID) StateName(replica int) string { return id.ReplicaName(replica) + "-state" }
+
+// ConfigName names the Secret that holds a replica's settings.
+func (id ID) ConfigName(replica int) string { return id.ReplicaName(replica) + "-config" }
+
+// LedgerName names the ConfigMap that records what the fleet has made on the tailnet.
+func (id ID) LedgerName() string { return id.Name() + "-ledger" }
+
+// Selector matches the fleet's Pods.
+func (id ID) Selector() map[string]string { return map[string]string{LabelFleet: id.Name()} }
+
+// ReplicaSelector matches one replica's Pod.
+func (id ID) ReplicaSelector(replica int) map[string]string {
+	return map[string]string{LabelFleet: id.Name(), LabelReplica: strconv.Itoa(replica)}
+}
+
+// Meta returns the metadata of a child. Children have no owner reference: the garbage collector would delete
+// the record of a device before the device itself.
+func (id ID) Meta(namespace, name string) metav1.ObjectMeta {
+	parent := id.Parent.Name
+	if len(parent) > names.MaxLabel {
+		parent = names.Label(parent, "")
+	}
+	meta := metav1.ObjectMeta{
+		Namespace: namespace, Name: name,
+		Labels: map[string]string{
+			kube.LabelManagedBy: kube.ManagedBy,
+			LabelFleet:          id.Name(),
+			LabelRole:           string(id.Role),
+			LabelParentKind:     id.Parent.Kind,
+			LabelParentName:     parent,
+		},
+		Annotations: map[string]string{LabelParentName: id.Parent.Name},
+	}
+	if id.Parent.Namespace != "" {
+		meta.Labels[LabelParentNamespace] = id.Parent.Namespace
+	}
+	return meta
+}
+
+func (id ID) replicaMeta(namespace, name string, replica int) metav1.ObjectMeta {
+	meta := id.Meta(namespace, name)
+	meta.Labels[LabelReplica] = strconv.Itoa(replica)
+	return meta
+}
+
+// replicaOf returns the index of the replica that a child is for.
+func replicaOf(child client.Object) (int, bool) {
+	i, err := strconv.Atoi(child.GetLabels()[LabelReplica])
+	return i, err == nil && i >= 0 && i < maxReplicas
+}
+
+// firstLabel returns a MagicDNS name without its domain.
+func firstLabel(fqdn string) string {
+	label, _, _ := strings.Cut(fqdn, ".")
+	return label
+}

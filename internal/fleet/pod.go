@@ -1,0 +1,174 @@
+package fleet
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/names"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	stockContainer = "tailscale"
+	proxyContainer = "proxy"
+	configDir      = "/etc/tsconfig"
+	nonRootUser    = int64(65532)
+	// gracePeriod covers a proxy's withdrawal and then the draining of its connections.
+	gracePeriod = int64(45)
+)
+
+// podTemplate does not depend on the number of replicas, so scaling restarts none.
+func (p *plan) podTemplate(index int) corev1.PodTemplateSpec {
+	class := p.class.StatefulSet.Pod.DeepCopy()
+	spec := corev1.PodSpec{
+		ServiceAccountName:            p.ID.Name(),
+		EnableServiceLinks:            new(false),
+		TerminationGracePeriodSeconds: new(gracePeriod),
+		SecurityContext: &corev1.PodSecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: new(nonRootUser), RunAsGroup: new(nonRootUser),
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
+		Volumes: []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
+
+		Affinity: class.Affinity, ImagePullSecrets: class.ImagePullSecrets, NodeName: class.NodeName, NodeSelector: class.NodeSelector,
+		Tolerations: class.Tolerations, PriorityClassName: class.PriorityClassName, DNSPolicy: class.DNSPolicy, DNSConfig: class.DNSConfig,
+		TopologySpreadConstraints: p.spread(class.TopologySpreadConstraints),
+	}
+	if zone := p.Replicas[index].Zone; zone != "" {
+		spec.NodeSelector = union(spec.NodeSelector, map[string]string{corev1.LabelTopologyZone: zone})
+	}
+	spec.Containers = []corev1.Container{p.container(index)}
+	if p.Plane == Proxy {
+		p.runProxy(&spec, index)
+	} else {
+		p.runStock(&spec, index)
+	}
+	overlay(spec.SecurityContext, class.SecurityContext)
+	customise(&spec.Containers[0], &class.TailscaleContainer)
+
+	template := corev1.PodTemplateSpec{ObjectMeta: withMetadata(p.ID.replicaMeta("", "", index), class.Metadata), Spec: spec}
+	// These types always encode. The control server is part of the hash because a device reads it only at start.
+	encoded, _ := json.Marshal(template)
+	template.Annotations[annotationTemplate] = names.Hash(string(encoded), p.tailnet.ControlURL())
+	return template
+}
+
+func (p *plan) spread(constraints []corev1.TopologySpreadConstraint) []corev1.TopologySpreadConstraint {
+	if len(constraints) == 0 {
+		for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
+			constraints = append(constraints, corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway})
+		}
+	}
+	for i := range constraints {
+		constraints[i].LabelSelector = cmp.Or(constraints[i].LabelSelector, &metav1.LabelSelector{MatchLabels: p.ID.Selector()})
+	}
+	return constraints
+}
+
+// container returns what the two data planes have in common.
+func (p *plan) container(index int) corev1.Container {
+	c := corev1.Container{
+		Env: []corev1.EnvVar{
+			fieldEnv("POD_NAME", "metadata.name"), fieldEnv("POD_NAMESPACE", "metadata.namespace"), fieldEnv("POD_UID", "metadata.uid"),
+			fieldEnv("POD_IP", "status.podIP"), fieldEnv("POD_IPS", "status.podIPs"),
+			{Name: routes.EnvStateSecret, Value: p.ID.StateName(index)},
+		},
+		Ports:          []corev1.ContainerPort{{Name: "health", ContainerPort: routes.HealthPort, Protocol: corev1.ProtocolTCP}},
+		ReadinessProbe: &corev1.Probe{ProbeHandler: httpProbe("/healthz"), PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 3},
+		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+			corev1.ResourceCPU: resource.MustParse("25m"), corev1.ResourceMemory: resource.MustParse("96Mi"),
+		}},
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		VolumeMounts:             []corev1.VolumeMount{{Name: "tmp", MountPath: "/tmp"}},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+	if p.tailnet.DisableLogUpload {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_NO_LOGS_NO_SUPPORT", Value: "true"})
+	}
+	if p.class.StatefulSet.Pod.TailscaleContainer.Debug.Enable {
+		c.Env = append(c.Env, corev1.EnvVar{Name: routes.EnvDebugAddr, Value: ":" + strconv.Itoa(routes.DebugPort)})
+		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "debug", ContainerPort: routes.DebugPort, Protocol: corev1.ProtocolTCP})
+	}
+	c.Env = append(c.Env, p.Env...)
+	return c
+}
+
+func (p *plan) runProxy(spec *corev1.PodSpec, index int) {
+	c := &spec.Containers[0]
+	c.Name, c.Command = proxyContainer, []string{"/proxy"}
+	c.Image = cmp.Or(p.class.StatefulSet.Pod.TailscaleContainer.ProxyImage, p.options.ProxyImage)
+	c.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")}
+	c.LivenessProbe = &corev1.Probe{ProbeHandler: httpProbe("/livez"), PeriodSeconds: 10, TimeoutSeconds: 5, FailureThreshold: 6}
+	c.Env = append(c.Env,
+		corev1.EnvVar{Name: routes.EnvFleet, Value: p.ID.Name()},
+		corev1.EnvVar{Name: routes.EnvConfigSecret, Value: p.ID.ConfigName(index)},
+		corev1.EnvVar{Name: routes.EnvGracePeriod, Value: strconv.FormatInt(gracePeriod, 10)},
+		corev1.EnvVar{Name: routes.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
+			ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+		}},
+	)
+}
+
+func (p *plan) runStock(spec *corev1.PodSpec, index int) {
+	c := &spec.Containers[0]
+	c.Name, c.Image = stockContainer, cmp.Or(p.class.StatefulSet.Pod.TailscaleContainer.Image, p.options.StockImage)
+	c.Env = append(c.Env,
+		corev1.EnvVar{Name: "TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", Value: configDir},
+		corev1.EnvVar{Name: "TS_USERSPACE", Value: strconv.FormatBool(!p.Kernel)},
+		corev1.EnvVar{Name: "TS_ENABLE_HEALTH_CHECK", Value: "true"},
+		corev1.EnvVar{Name: "TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT", Value: "false"},
+		corev1.EnvVar{Name: "TS_KUBERNETES_READ_API_SERVER_ADDRESS_FROM_ENV", Value: "true"},
+	)
+	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "config", MountPath: configDir, ReadOnly: true})
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{
+		Secret: &corev1.SecretVolumeSource{SecretName: p.ID.ConfigName(index)},
+	}})
+	if p.Kernel {
+		p.runInKernel(spec)
+	}
+}
+
+func customise(c *corev1.Container, class *configv1alpha1.Container) {
+	c.ImagePullPolicy = class.ImagePullPolicy
+	for _, env := range class.Env {
+		c.Env = slices.DeleteFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == env.Name })
+		c.Env = append(c.Env, corev1.EnvVar{Name: env.Name, Value: env.Value})
+	}
+	if len(class.Resources.Requests)+len(class.Resources.Limits) > 0 {
+		c.Resources = class.Resources
+	}
+	overlay(c.SecurityContext, class.SecurityContext)
+	if privileged := c.SecurityContext.Privileged; privileged != nil && *privileged {
+		// The API server refuses the two together.
+		c.SecurityContext.AllowPrivilegeEscalation = nil
+	}
+}
+
+// overlay sets in base the fields that are set in over.
+func overlay[T any](base, over *T) {
+	if over == nil {
+		return
+	}
+	// A Kubernetes type always survives the round trip.
+	encoded, _ := json.Marshal(over)
+	_ = json.Unmarshal(encoded, base)
+}
+
+func fieldEnv(name, path string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: path}}}
+}
+
+func httpProbe(path string) corev1.ProbeHandler {
+	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(routes.HealthPort)}}
+}

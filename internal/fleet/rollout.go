@@ -1,0 +1,158 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tailspan/tailspan/internal/condition"
+)
+
+const (
+	// settleTime lets peers and kube-proxy learn of a new Pod before the next one stops.
+	settleTime = 3 * time.Second
+	// missingPodPatience is how long a StatefulSet may be without a Pod before the API server is asked why.
+	missingPodPatience = 5 * time.Second
+	nudgeInterval      = 2 * time.Second
+	maxNudges          = 5
+)
+
+// rollout lets one serving replica restart at a time.
+type rollout struct {
+	replicas []*replica
+	// taken is set once a restart has begun in this reconcile.
+	taken bool
+	// wait is when a restart that is held back by time alone can begin.
+	wait time.Duration
+}
+
+func templateOf(obj interface{ GetAnnotations() map[string]string }) string {
+	return obj.GetAnnotations()[annotationTemplate]
+}
+
+func (r *replica) runsTemplate() bool {
+	return r.set != nil && r.pod != nil && templateOf(r.pod) == templateOf(&r.set.Spec.Template)
+}
+
+func (roll *rollout) mayRestart(r *replica) bool {
+	if !r.serving() {
+		return true
+	}
+	if roll.taken {
+		return false
+	}
+	for _, other := range roll.replicas {
+		if other == r {
+			continue
+		}
+		if !other.serving() || !other.runsTemplate() {
+			return false
+		}
+		since, _ := other.readySince()
+		if left := min(settleTime-time.Since(since), settleTime); left > 0 {
+			roll.wait = left
+			return false
+		}
+	}
+	roll.taken = true
+	return true
+}
+
+func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, roll *rollout) error {
+	want := p.statefulSet(r.index)
+	template := templateOf(&want.Spec.Template)
+	if r.set != nil && templateOf(&r.set.Spec.Template) != template {
+		if !roll.mayRestart(r) {
+			return condition.Waiting(ReasonUpdating, "restarting the replicas one at a time with new Pod settings")
+		}
+		logf.FromContext(ctx).Info("Restarting a replica", "replica", r.index, "cause", templateChange(&r.set.Spec.Template, &want.Spec.Template))
+	}
+	if err := f.Applier.Apply(ctx, want); err != nil {
+		return err
+	}
+	if r.serving() && templateOf(r.pod) != template {
+		return condition.Waiting(ReasonUpdating, "restarting the replicas one at a time with new Pod settings")
+	}
+	if r.pod == nil {
+		roll.wait = missingPodPatience
+	}
+	return nil
+}
+
+func templateChange(old, next *corev1.PodTemplateSpec) string {
+	if len(old.Spec.Containers) > 0 && old.Spec.Containers[0].Image != next.Spec.Containers[0].Image {
+		return "the image is now " + next.Spec.Containers[0].Image
+	}
+	return "its ProxyClass, Tailnet or placement has changed"
+}
+
+// admit asks the API server whether it would take the replica's Pod: before a working Pod is given up for it,
+// before a privileged one is tried, and when one fails to appear. A StatefulSet tells none of this in its status.
+func (f *fleet) admit(ctx context.Context, p *plan, r *replica) error {
+	template := p.podTemplate(r.index)
+	replacing := r.set != nil && templateOf(&r.set.Spec.Template) != templateOf(&template)
+	missing := r.set != nil && r.pod == nil && time.Since(r.set.CreationTimestamp.Time) > missingPodPatience
+	if !replacing && !missing && (r.set != nil || !p.Kernel) {
+		return nil
+	}
+	_, err := f.memory(r.index).admission.get(ctx, templateOf(&template), time.Minute, func(ctx context.Context) (struct{}, error) {
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		pod.Namespace, pod.Name = f.Namespace, f.id.ReplicaName(r.index)+"-check"
+		return struct{}{}, f.Client.Create(ctx, pod, client.DryRunAll)
+	})
+	switch {
+	case !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err):
+		return nil
+	case strings.Contains(err.Error(), "exceeded quota") && !missing:
+		// The Pod that it replaces will make room.
+		return nil
+	case strings.Contains(err.Error(), "violates PodSecurity") && p.Kernel:
+		return condition.Failure(ReasonPodRejected,
+			"kernel mode needs privileges that namespace %s does not allow; install the kernel-mode overlay, "+
+				"or label the namespace pod-security.kubernetes.io/enforce=privileged", f.Namespace).Retry(failureMemory)
+	}
+	return condition.Failure(ReasonPodRejected, "the API server refuses the Pod; correct the ProxyClass or the namespace's policy: %v", err).
+		Retry(failureMemory)
+}
+
+// nudge counts the prompts that a Pod has had for one config.
+type nudge struct {
+	digest string
+	count  int
+	at     time.Time
+}
+
+// deliverConfig reports a serving Pod that has not taken its settings yet. The stock image reads them from a
+// volume, which the kubelet refreshes about once a minute, or at once when the Pod changes.
+func (f *fleet) deliverConfig(ctx context.Context, p *plan, r *replica) error {
+	if !r.serving() || p.configApplied(r) {
+		return nil
+	}
+	waiting := condition.Waiting(ReasonUpdating, "waiting for replica %d to take its new settings", r.index)
+	if r.runsProxy() {
+		return waiting
+	}
+	n := &f.memory(r.index).nudged
+	if digest := p.configDigest(r.index); n.digest != digest {
+		*n = nudge{digest: digest}
+	}
+	if n.count >= maxNudges {
+		return waiting
+	}
+	// The kubelet may act on the Pod before it has seen the Secret change, so one prompt is not always enough.
+	if time.Since(n.at) >= nudgeInterval {
+		n.count, n.at = n.count+1, time.Now()
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%s-%d"}}}`, annotationConfig, n.digest, n.count)
+		if err := f.Client.Patch(ctx, r.pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return waiting.Retry(nudgeInterval)
+}

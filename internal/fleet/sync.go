@@ -1,0 +1,230 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tailspan/tailspan/api/common"
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/tailnet"
+	"github.com/tailspan/tailspan/internal/validate"
+)
+
+// plan is a Spec with everything that it refers to resolved. The manifests are pure functions of it.
+type plan struct {
+	Spec
+	options Options
+	tailnet configv1alpha1.TailnetSpec
+	class   configv1alpha1.ProxyClassSpec
+	tags    []string
+}
+
+// Sync takes the fleet one step towards spec. Whatever goes wrong is in the status, with a time to try again.
+// While the spec cannot be carried out, what already runs is left as it is.
+func (m *Manager) Sync(ctx context.Context, spec Spec) Status {
+	spec.Tailnet = common.TailnetName(spec.Tailnet)
+	m.use(spec.ID, usage{tailnet: spec.Tailnet, proxyClass: spec.ProxyClass})
+	status, err := m.sync(ctx, spec)
+	if err != nil {
+		status, _ = m.Observe(ctx, spec.ID)
+		status.report(tailnet.Problem(err))
+	}
+	status.within(wait.Jitter(m.Resync, 0.1))
+	return status
+}
+
+func (m *Manager) sync(ctx context.Context, spec Spec) (Status, error) {
+	p, err := m.plan(ctx, spec)
+	if err != nil {
+		return Status{}, err
+	}
+	f, err := m.open(ctx, spec.ID, spec.Tailnet)
+	if err != nil {
+		return Status{}, err
+	}
+	if f.ledger.Tailnet != spec.Tailnet {
+		if err := f.leaveTailnet(ctx, spec.Tailnet); err != nil {
+			return Status{}, err
+		}
+	}
+	if err := f.claimNames(ctx, p); err != nil {
+		return Status{}, err
+	}
+	if err := f.applyShared(ctx, p); err != nil {
+		return Status{}, err
+	}
+	return f.syncReplicas(ctx, p)
+}
+
+func (m *Manager) plan(ctx context.Context, spec Spec) (*plan, error) {
+	t, err := m.Tailnets.Tailnet(ctx, spec.Tailnet)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{Spec: spec, options: m.Options, tailnet: t.Spec, tags: tailnet.Tags(t, spec.Tags)}
+	if spec.ProxyClass == "" {
+		return p, nil
+	}
+	class, err := kube.Find[configv1alpha1.ProxyClass](ctx, m.Client, "", spec.ProxyClass)
+	if err != nil {
+		return nil, err
+	}
+	if class == nil {
+		return nil, condition.Failure(ReasonProxyClassMissing, "waiting for ProxyClass %q, which does not exist; create it", spec.ProxyClass)
+	}
+	if errs := validate.ProxyClass(class); len(errs) > 0 {
+		return nil, condition.Failure(ReasonProxyClassInvalid, "waiting for ProxyClass %q, which is invalid: %v", class.Name, errs.ToAggregate())
+	}
+	p.class = class.Spec
+	return p, nil
+}
+
+// leaveTailnet removes the devices of an object that now names another Tailnet.
+func (f *fleet) leaveTailnet(ctx context.Context, next string) error {
+	if err := f.shrink(ctx, 0); err != nil {
+		return err
+	}
+	if !f.ledger.Outside.IsZero() {
+		return condition.Waiting(ReasonUpdating, "cleaning up on Tailnet %q", f.ledger.Tailnet)
+	}
+	f.ledger.Tailnet = next
+	return nil
+}
+
+// claimNames takes every replica's name, or none.
+func (f *fleet) claimNames(ctx context.Context, p *plan) error {
+	holder := claims.Holder{Place: f.id.devicesPlace(), Owner: f.id.Parent}
+	for _, r := range p.Replicas {
+		if err := f.Claims.Acquire(ctx, claims.Name{Tailnet: p.Tailnet, Name: r.Hostname}, holder, func() { f.Wake(f.id) }); err != nil {
+			f.ledger.keepNames(f.Claims, f.id)
+			return err
+		}
+	}
+	for i, r := range p.Replicas {
+		if i == len(f.ledger.Replicas) {
+			f.ledger.Replicas = append(f.ledger.Replicas, record{})
+		}
+		f.ledger.Replicas[i].Hostname = r.Hostname
+	}
+	return f.save(ctx)
+}
+
+func (f *fleet) applyShared(ctx context.Context, p *plan) error {
+	// A replica that is being removed keeps its access until it has stopped.
+	for _, child := range p.access(len(f.ledger.Replicas)) {
+		if err := f.Applier.Apply(ctx, child); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		f.Applier.Ensure(ctx, p.budget(), len(p.Replicas) > 1),
+		f.Applier.Ensure(ctx, service(f.meta(f.id.Name()), f.id.Selector(), p.Service), p.Service != nil),
+	)
+}
+
+func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
+	status := Status{ID: f.id}
+	replicas := make([]*replica, len(p.Replicas))
+	for i := range replicas {
+		var err error
+		if replicas[i], err = f.observe(ctx, i); err != nil {
+			return status, err
+		}
+	}
+	roll := &rollout{replicas: replicas}
+	for _, r := range replicas {
+		status.report(tailnet.Problem(f.syncReplica(ctx, p, r, roll)))
+	}
+	if shrinking := tailnet.Problem(f.shrink(ctx, len(p.Replicas))); shrinking != nil && shrinking.Waiting {
+		status.retry(shrinking)
+	} else {
+		status.report(shrinking)
+	}
+	status.report(condition.From(f.save(ctx)))
+
+	for _, r := range replicas {
+		status.Replicas = append(status.Replicas, r.status())
+		status.within(f.keyRenewal(r.index))
+	}
+	status.report(readiness(replicas))
+	status.within(roll.wait)
+	status.Approval = f.approval(ctx, p, replicas)
+	status.retry(status.Approval.Problem)
+	return status, nil
+}
+
+func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *rollout) error {
+	rec := &f.ledger.Replicas[r.index]
+	var deviceErr error
+	if !rec.Removing {
+		deviceErr = f.checkDevice(ctx, p, r)
+	}
+	if rec.Removing {
+		r.dead = true
+		if err := f.removeDevice(ctx, r.index); err != nil {
+			return recovering(r.index, err)
+		}
+		*r = replica{index: r.index}
+	}
+	if err := f.admit(ctx, p, r); err != nil {
+		return err
+	}
+	if err := f.Applier.Apply(ctx, p.stateSecret(r.index)); err != nil {
+		return err
+	}
+	// Without a key, a new Pod could only fail, but one that exists must still get its settings.
+	key, keyErr := f.authKey(ctx, p, r)
+	if keyErr != nil && r.set == nil {
+		return keyErr
+	}
+	config := p.configSecret(r.index, key)
+	meta := f.id.replicaMeta(f.Namespace, f.id.ReplicaName(r.index), r.index)
+	wanted := p.Replicas[r.index].Service
+	if err := errors.Join(
+		f.Applier.Apply(ctx, config),
+		f.Applier.Ensure(ctx, service(meta, f.id.ReplicaSelector(r.index), wanted), wanted != nil),
+	); err != nil {
+		return err
+	}
+	rollErr := f.applyStatefulSet(ctx, p, r, roll)
+	return cmp.Or(keyErr, deviceErr, rollErr, f.deliverConfig(ctx, p, r))
+}
+
+func recovering(index int, err error) error {
+	if p, ok := errors.AsType[*condition.Problem](err); ok && p.Waiting {
+		return condition.Waiting(ReasonRecovering, "replica %d is getting a new device: %s", index, p.Message).Retry(p.RetryAfter)
+	}
+	return err
+}
+
+func readiness(replicas []*replica) *condition.Problem {
+	if len(replicas) == 0 {
+		return condition.Waiting(ReasonScaledToZero, "there are no replicas; raise spec.replicas to carry traffic")
+	}
+	var worst Status
+	down := slices.DeleteFunc(slices.Clone(replicas), (*replica).serving)
+	for _, r := range down {
+		worst.report(r.whyNotServing())
+	}
+	if worst.Problem != nil {
+		worst.Problem.Message = fmt.Sprintf("%d of %d replicas are ready: %s", len(replicas)-len(down), len(replicas), worst.Problem.Message)
+		worst.Problem.RetryAfter = worst.Next
+	}
+	return worst.Problem
+}
+
+// api returns the client of the Tailnet that the fleet's devices are on.
+func (f *fleet) api(ctx context.Context) (*tailnet.Client, error) {
+	return f.Tailnets.Client(ctx, f.ledger.Tailnet)
+}
+
+func (f *fleet) secret(name string) *corev1.Secret { return &corev1.Secret{ObjectMeta: f.meta(name)} }

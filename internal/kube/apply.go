@@ -1,0 +1,211 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/internal/names"
+)
+
+// FieldOwner is Tailspan's name in managedFields.
+const FieldOwner = client.FieldOwner("tailspan")
+
+// Every object that Tailspan creates has this label.
+const (
+	LabelManagedBy = "app.kubernetes.io/managed-by"
+	ManagedBy      = "tailspan"
+)
+
+// annotationApplied fingerprints the last apply, so that a field that is no longer wanted is noticed.
+const annotationApplied = "tailspan.dev/applied"
+
+// Applier writes children with server-side apply, and only when they differ from what is wanted.
+type Applier struct {
+	client client.Client
+	// recent holds the writes that the cache does not show yet, or that admission changed.
+	recent sync.Map // objectKey → write
+}
+
+type objectKey struct {
+	kind reflect.Type
+	client.ObjectKey
+}
+
+type write struct{ hash, resourceVersion string }
+
+// NewApplier returns an Applier that compares with c's cache.
+func NewApplier(c client.Client) *Applier { return &Applier{client: c} }
+
+func keyOf(obj client.Object) objectKey {
+	return objectKey{reflect.TypeOf(obj), client.ObjectKeyFromObject(obj)}
+}
+
+func emptyLike[T client.Object](obj T) T {
+	empty, _ := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	return empty
+}
+
+// Apply makes the object match want. On return, want holds the object as it is, with what the server assigned.
+func (a *Applier) Apply(ctx context.Context, want client.Object) error {
+	key := keyOf(want)
+	fields, hash, err := a.fieldsOf(want)
+	if err != nil {
+		return err
+	}
+	live := emptyLike(want)
+	if err := a.client.Get(ctx, key.ObjectKey, live); client.IgnoreNotFound(err) != nil {
+		return err
+	} else if err != nil || !a.upToDate(key, live, fields, hash) {
+		if live, err = a.write(ctx, want, fields); err != nil {
+			return fmt.Errorf("applying %s %s: %w", key.kind.Elem().Name(), key.ObjectKey, err)
+		}
+		a.recent.Store(key, write{hash, live.GetResourceVersion()})
+	}
+	reflect.ValueOf(want).Elem().Set(reflect.ValueOf(live).Elem())
+	return nil
+}
+
+func (a *Applier) write(ctx context.Context, want client.Object, fields map[string]any) (client.Object, error) {
+	body, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	result := emptyLike(want)
+	result.SetNamespace(want.GetNamespace())
+	result.SetName(want.GetName())
+	return result, a.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, body), FieldOwner, client.ForceOwnership)
+}
+
+func (a *Applier) upToDate(key objectKey, live client.Object, fields map[string]any, hash string) bool {
+	stored, _ := a.recent.Load(key)
+	if last, ok := stored.(write); ok {
+		order, err := resourceversion.CompareResourceVersion(live.GetResourceVersion(), last.resourceVersion)
+		if err == nil && order <= 0 {
+			return last.hash == hash
+		}
+	}
+	if live.GetAnnotations()[annotationApplied] != hash {
+		return false
+	}
+	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
+	if err != nil {
+		return false
+	}
+	have["apiVersion"], have["kind"] = fields["apiVersion"], fields["kind"]
+	if !contains(have, fields) {
+		return false
+	}
+	a.recent.Delete(key)
+	return true
+}
+
+func (a *Applier) fieldsOf(want client.Object) (fields map[string]any, hash string, err error) {
+	gvk, err := a.client.GroupVersionKindFor(want)
+	if err != nil {
+		return nil, "", err
+	}
+	if fields, err = runtime.DefaultUnstructuredConverter.ToUnstructured(want); err != nil {
+		return nil, "", err
+	}
+	delete(fields, "status")
+	dropNulls(fields)
+	fields["apiVersion"], fields["kind"] = gvk.ToAPIVersionAndKind()
+	body, err := json.Marshal(fields)
+	if err != nil {
+		return nil, "", err
+	}
+	hash = names.Hash(string(body))
+	return fields, hash, unstructured.SetNestedField(fields, hash, "metadata", "annotations", annotationApplied)
+}
+
+func dropNulls(value any) {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, item := range v {
+			if item == nil {
+				delete(v, key)
+			}
+			dropNulls(item)
+		}
+	case []any:
+		for _, item := range v {
+			dropNulls(item)
+		}
+	}
+}
+
+// contains reports whether have has every field of want. The server's defaults are the rest.
+func contains(have, want any) bool {
+	switch w := want.(type) {
+	case map[string]any:
+		h, _ := have.(map[string]any)
+		for key, item := range w {
+			if !contains(h[key], item) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		h, _ := have.([]any)
+		if len(h) != len(w) {
+			return false
+		}
+		for i := range w {
+			if !contains(h[i], w[i]) {
+				return false
+			}
+		}
+		return true
+	}
+	return have == want
+}
+
+// Delete removes a child, given its name. It makes no request for one that it has no reason to think exists,
+// and leaves alone an object of that name that Tailspan did not create.
+func (a *Applier) Delete(ctx context.Context, obj client.Object) error {
+	key := keyOf(obj)
+	if _, written := a.recent.Load(key); !written {
+		live := emptyLike(obj)
+		if err := a.client.Get(ctx, key.ObjectKey, live); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		if live.GetDeletionTimestamp() != nil || !IsOurs(live) {
+			return nil
+		}
+	}
+	err := a.client.Delete(ctx, obj, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s %s: %w", key.kind.Elem().Name(), key.ObjectKey, err)
+	}
+	a.recent.Delete(key)
+	return nil
+}
+
+// IsOurs reports whether Tailspan created obj.
+func IsOurs(obj client.Object) bool {
+	return obj.GetLabels()[LabelManagedBy] == ManagedBy || obj.GetAnnotations()[annotationApplied] != ""
+}
+
+// Ensure applies obj if it is wanted, and otherwise deletes it.
+func (a *Applier) Ensure(ctx context.Context, obj client.Object, wanted bool) error {
+	if wanted {
+		return a.Apply(ctx, obj)
+	}
+	return a.Delete(ctx, obj)
+}
+
+// Same returns a test for objects of obj's type, namespace and name.
+func Same(obj client.Object) func(client.Object) bool {
+	return func(other client.Object) bool { return keyOf(obj) == keyOf(other) }
+}

@@ -1,0 +1,61 @@
+package kube
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+// Finalizer holds one of Tailspan's own objects until what it made on the tailnet is gone.
+const Finalizer = "tailspan.dev/finalizer"
+
+// PatchStatus writes obj's status if it differs from before's. A conflict is no error: the newer object is
+// on its way to the cache and will be reconciled.
+func PatchStatus(ctx context.Context, c client.Client, obj, before client.Object) error {
+	if equality.Semantic.DeepEqual(obj, before) {
+		return nil
+	}
+	return IgnoreStale(c.Status().Patch(ctx, obj, lockedPatch(before), FieldOwner))
+}
+
+// SetFinalizer adds or removes Tailspan's finalizer. It reports false if obj turned out to be stale.
+func SetFinalizer(ctx context.Context, c client.Client, obj client.Object, present bool) (bool, error) {
+	if controllerutil.ContainsFinalizer(obj, Finalizer) == present {
+		return true, nil
+	}
+	before, _ := obj.DeepCopyObject().(client.Object)
+	if present {
+		controllerutil.AddFinalizer(obj, Finalizer)
+	} else {
+		controllerutil.RemoveFinalizer(obj, Finalizer)
+	}
+	err := c.Patch(ctx, obj, lockedPatch(before), FieldOwner)
+	return err == nil, IgnoreStale(err)
+}
+
+func lockedPatch(before client.Object) client.Patch {
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+}
+
+// IgnoreStale drops the errors that come of writing an object that has since changed or gone.
+func IgnoreStale(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Find gets an object, and returns nil if there is none.
+func Find[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, r client.Reader, namespace, name string) (P, error) {
+	obj := P(new(T))
+	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, obj); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return obj, nil
+}

@@ -1,0 +1,102 @@
+package tailnet
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"time"
+
+	tsapi "tailscale.com/client/tailscale/v2"
+	"tailscale.com/types/key"
+)
+
+// Device is a machine on the tailnet.
+type Device struct {
+	ID   string
+	Tags []string
+	// MachineKey is zero if the server does not tell it.
+	MachineKey key.MachinePublic
+	// Expired is true for a device that was logged out or whose key has run out.
+	Expired bool
+}
+
+// Routes are a device's routes as the control server knows them.
+type Routes struct {
+	Advertised, Approved []netip.Prefix
+}
+
+func deviceOf(d *tsapi.Device) Device {
+	device := Device{
+		ID: cmp.Or(d.NodeID, d.ID), Tags: d.Tags,
+		Expired: !d.KeyExpiryDisabled && !d.Expires.IsZero() && d.Expires.Before(time.Now()),
+	}
+	if device.MachineKey.UnmarshalText([]byte(d.MachineKey)) != nil {
+		device.MachineKey = key.MachinePublic{}
+	}
+	return device
+}
+
+// Device returns a device by its ID.
+func (c *Client) Device(ctx context.Context, id string) (Device, error) {
+	d, err := get(ctx, c, "read a device", ScopeDevices, func(ctx context.Context) (*tsapi.Device, error) {
+		return c.api.Devices().Get(ctx, id)
+	})
+	if err != nil {
+		return Device{}, err
+	}
+	return deviceOf(d), nil
+}
+
+// DevicesOf returns the IDs of the devices that logged in with a machine key.
+func (c *Client) DevicesOf(ctx context.Context, machine key.MachinePublic) ([]string, error) {
+	all, err := c.listDevices(ctx)
+	var ids []string
+	for i := range all {
+		if d := deviceOf(&all[i]); d.MachineKey == machine && !machine.IsZero() {
+			ids = append(ids, d.ID)
+		}
+	}
+	return ids, err
+}
+
+func (c *Client) listDevices(ctx context.Context, options ...tsapi.ListDevicesOptions) ([]tsapi.Device, error) {
+	return get(ctx, c, "list devices", ScopeDevices, func(ctx context.Context) ([]tsapi.Device, error) {
+		return c.api.Devices().List(ctx, options...)
+	})
+}
+
+// DeleteDevice removes a device. One that is already gone counts as removed.
+func (c *Client) DeleteDevice(ctx context.Context, id string) error {
+	return ignoreNotFound(c.do(ctx, "delete a device", ScopeDevices, func(ctx context.Context) error {
+		return c.api.Devices().Delete(ctx, id)
+	}))
+}
+
+// SetTags replaces a device's tags.
+func (c *Client) SetTags(ctx context.Context, id string, tags []string) error {
+	return explainTags(c.do(ctx, "set a device's tags", ScopeDevices, func(ctx context.Context) error {
+		return c.api.Devices().SetTags(ctx, id, tags)
+	}))
+}
+
+// Routes returns a device's routes.
+func (c *Client) Routes(ctx context.Context, id string) (Routes, error) {
+	r, err := get(ctx, c, "read a device's routes", ScopeRoutesRead, func(ctx context.Context) (*tsapi.DeviceRoutes, error) {
+		return c.api.Devices().SubnetRoutes(ctx, id)
+	})
+	if err != nil {
+		return Routes{}, err
+	}
+	return Routes{Advertised: parseAll(r.Advertised, netip.ParsePrefix), Approved: parseAll(r.Enabled, netip.ParsePrefix)}, nil
+}
+
+// parseAll keeps the values that parse: one odd entry from the server must not hide the rest.
+func parseAll[T any](texts []string, parse func(string) (T, error)) []T {
+	var values []T
+	for _, text := range texts {
+		if v, err := parse(text); err == nil {
+			values = append(values, v)
+		}
+	}
+	return values
+}

@@ -1,0 +1,90 @@
+package tailnet
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	callsPerSecond = 20
+	callBurst      = 60
+	maxInFlight    = 8
+	// maxWait is the longest that a call queues. Beyond it the caller is told to come back, so that a slow
+	// tailnet cannot occupy the workers that other tailnets need.
+	maxWait = 500 * time.Millisecond
+)
+
+// gate paces all calls to one tailnet.
+type gate struct {
+	limiter *rate.Limiter
+	slots   chan struct{}
+
+	mu          sync.Mutex
+	closedUntil time.Time
+	lastEntry   time.Time
+}
+
+func newGate() *gate {
+	return &gate{limiter: rate.NewLimiter(callsPerSecond, callBurst), slots: make(chan struct{}, maxInFlight)}
+}
+
+func throttled(message string, after time.Duration) *Error {
+	return &Error{Kind: Throttled, Message: message, RetryAfter: after}
+}
+
+// enter waits briefly for a turn. The caller must call leave afterwards.
+func (g *gate) enter(ctx context.Context) error {
+	g.mu.Lock()
+	closed, stalled := time.Until(g.closedUntil), time.Since(g.lastEntry) > maxWait
+	g.mu.Unlock()
+	if closed > maxWait {
+		return throttled("the API is rate limiting these credentials", closed)
+	}
+	if stalled && len(g.slots) == maxInFlight {
+		return throttled("the API is slow to answer", time.Second)
+	}
+	turn := g.limiter.Reserve()
+	delay := turn.Delay()
+	if delay > maxWait {
+		turn.Cancel()
+		return throttled("waiting for a turn at the API", 2*delay)
+	}
+	if err := sleep(ctx, max(delay, closed)); err != nil {
+		return err
+	}
+	select {
+	case g.slots <- struct{}{}:
+	case <-time.After(maxWait):
+		return throttled("the API is slow to answer", time.Second)
+	}
+	g.mu.Lock()
+	g.lastEntry = time.Now()
+	g.mu.Unlock()
+	return nil
+}
+
+func (g *gate) leave() { <-g.slots }
+
+// closeFor holds back every call, as a Retry-After asks.
+func (g *gate) closeFor(d time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if until := time.Now().Add(d); until.After(g.closedUntil) {
+		g.closedUntil = until
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,90 @@
+package tailnet
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	tsapi "tailscale.com/client/tailscale/v2"
+)
+
+// KeyLifetime is long enough for a Pod to be scheduled and pull its image.
+const KeyLifetime = time.Hour
+
+// Key is an auth key. It prints as its ID.
+type Key struct {
+	ID     string
+	Secret string
+}
+
+func (k Key) String() string { return k.ID }
+
+// CreateKey makes a single-use, pre-authorised key. After an Unavailable error the key may exist all the same;
+// RevokeKeys finds it by its description.
+func (c *Client) CreateKey(ctx context.Context, description string, tags []string) (Key, error) {
+	request := tsapi.CreateKeyRequest{Description: description, ExpirySeconds: int64(KeyLifetime.Seconds())}
+	request.Capabilities.Devices.Create.Preauthorized = true
+	request.Capabilities.Devices.Create.Tags = tags
+	key, err := get(ctx, c, "create an auth key", ScopeKeys, func(ctx context.Context) (*tsapi.Key, error) {
+		return c.api.Keys().CreateAuthKey(ctx, request)
+	})
+	if err != nil {
+		return Key{}, explainTags(err)
+	}
+	return Key{ID: key.ID, Secret: key.Key}, nil
+}
+
+func explainTags(err error) error {
+	if e, ok := errors.AsType[*Error](err); ok && e.Kind == Rejected {
+		e.Message += "; in the policy file's tagOwners, make the OAuth client's tag an owner of each tag"
+	}
+	return err
+}
+
+// RevokeKey revokes a key unless it is already used up, expired or gone.
+func (c *Client) RevokeKey(ctx context.Context, id string) error {
+	key, err := c.key(ctx, id)
+	if err != nil || key.Invalid {
+		return ignoreNotFound(err)
+	}
+	return ignoreNotFound(c.do(ctx, "revoke an auth key", ScopeKeys, func(ctx context.Context) error {
+		return c.api.Keys().Delete(ctx, id)
+	}))
+}
+
+// RevokeKeys revokes every key that has the description.
+func (c *Client) RevokeKeys(ctx context.Context, description string) error {
+	keys, err := c.listKeys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		// Some servers list nothing but IDs.
+		if key.Created.IsZero() && key.Description == "" {
+			full, err := c.key(ctx, key.ID)
+			if ignoreNotFound(err) != nil {
+				return err
+			} else if err == nil {
+				key = *full
+			}
+		}
+		if key.Description == description {
+			if err := c.RevokeKey(ctx, key.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Client) key(ctx context.Context, id string) (*tsapi.Key, error) {
+	return get(ctx, c, "read an auth key", ScopeKeys, func(ctx context.Context) (*tsapi.Key, error) {
+		return c.api.Keys().Get(ctx, id)
+	})
+}
+
+func (c *Client) listKeys(ctx context.Context) ([]tsapi.Key, error) {
+	return get(ctx, c, "list auth keys", ScopeKeys, func(ctx context.Context) ([]tsapi.Key, error) {
+		return c.api.Keys().List(ctx, false)
+	})
+}
