@@ -84,3 +84,11 @@ spec:
             capabilities:
               drop:
                 - ALL
+          volumeMounts:
+            - name: webhook-cert
+              mountPath: /etc/webhook
+              readOnly: true
+      volumes:
+        - name: webhook-cert
+          secret:
+            secretName: webhook-cert

@@ -32,7 +32,7 @@ func (p *plan) access(replicas int) []client.Object {
 	}
 	allow("secrets", states, "get", "update", "patch")
 	if p.Plane == Proxy {
-		allow("secrets", configs, "get", "list", "watch")
+		allow("secrets", append(configs, states...), "get", "list", "watch")
 		allow("configmaps", []string{routes.HeadName(p.ID.Name())}, "get", "list", "watch")
 		allow("configmaps", routes.ShardNames(p.ID.Name()), "get")
 	}

@@ -43,7 +43,7 @@ func (f *fleet) readState(ctx context.Context, from client.Reader, index int) (s
 	return parseState(secret), err
 }
 
-// Observe returns the fleet as it is, and changes nothing. It is for an object whose spec is invalid.
+// Observe returns the fleet as it is, and changes nothing.
 func (m *Manager) Observe(ctx context.Context, id ID) (Status, error) {
 	status := Status{ID: id, Approval: Approval{Skipped: true}}
 	f, err := m.find(ctx, id)

@@ -86,7 +86,7 @@ func (f *fleet) shrink(ctx context.Context, count int) error {
 			err = f.Applier.Delete(ctx, &corev1.Service{ObjectMeta: f.meta(f.id.ReplicaName(i))})
 		}
 		f.ledger.Replicas[i].Removing = true
-		if worst.report(tailnet.Problem(err)); worst.Problem == nil {
+		if worst.Report(tailnet.Problem(err)); worst.Problem == nil {
 			f.ledger.Replicas = f.ledger.Replicas[:i]
 			delete(f.replicas, i)
 		}

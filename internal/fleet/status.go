@@ -80,7 +80,7 @@ func (s *Status) RouteProblem(route routes.Route) *condition.Problem {
 	case served && !waits:
 		return nil
 	case failure != nil && !served:
-		return condition.Failure(failure.Reason, "%s", failure.Message)
+		return &condition.Problem{Reason: failure.Reason, Message: failure.Message, Waiting: failure.Pending}
 	case waits || s.Problem == nil:
 		return condition.Waiting(ReasonRoutePending, "waiting for the proxies to acknowledge the route")
 	}
@@ -123,8 +123,8 @@ func (s *Status) within(d time.Duration) {
 	}
 }
 
-// report keeps the problem that most needs attention.
-func (s *Status) report(p *condition.Problem) {
+// Report adds a problem. Of several, the first that needs someone to act is kept.
+func (s *Status) Report(p *condition.Problem) {
 	s.retry(p)
 	if p != nil && (s.Problem == nil || (s.Problem.Waiting && !p.Waiting)) {
 		s.Problem = p

@@ -35,8 +35,7 @@ func (m *Manager) Sync(ctx context.Context, spec Spec) Status {
 	m.use(spec.ID, usage{tailnet: spec.Tailnet, proxyClass: spec.ProxyClass})
 	status, err := m.sync(ctx, spec)
 	if err != nil {
-		status, _ = m.Observe(ctx, spec.ID)
-		status.report(tailnet.Problem(err))
+		status = m.Halt(ctx, spec.ID, tailnet.Problem(err))
 	}
 	status.within(wait.Jitter(m.Resync, 0.1))
 	return status
@@ -142,20 +141,23 @@ func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
 	}
 	roll := &rollout{replicas: replicas}
 	for _, r := range replicas {
-		status.report(tailnet.Problem(f.syncReplica(ctx, p, r, roll)))
+		status.Report(tailnet.Problem(f.syncReplica(ctx, p, r, roll)))
 	}
 	if shrinking := tailnet.Problem(f.shrink(ctx, len(p.Replicas))); shrinking != nil && shrinking.Waiting {
 		status.retry(shrinking)
 	} else {
-		status.report(shrinking)
+		status.Report(shrinking)
 	}
-	status.report(condition.From(f.save(ctx)))
+	status.Report(condition.From(f.save(ctx)))
 
 	for _, r := range replicas {
 		status.Replicas = append(status.Replicas, r.status())
 		status.within(f.keyRenewal(r.index))
+		if r.pod != nil && r.pod.Status.Phase == corev1.PodRunning && !r.serving() {
+			status.within(unwellRecheck)
+		}
 	}
-	status.report(readiness(replicas))
+	status.Report(readiness(replicas))
 	status.within(roll.wait)
 	status.Approval = f.approval(ctx, p, replicas)
 	status.retry(status.Approval.Problem)
@@ -213,7 +215,7 @@ func readiness(replicas []*replica) *condition.Problem {
 	var worst Status
 	down := slices.DeleteFunc(slices.Clone(replicas), (*replica).serving)
 	for _, r := range down {
-		worst.report(r.whyNotServing())
+		worst.Report(r.whyNotServing())
 	}
 	if worst.Problem != nil {
 		worst.Problem.Message = fmt.Sprintf("%d of %d replicas are ready: %s", len(replicas)-len(down), len(replicas), worst.Problem.Message)

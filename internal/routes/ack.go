@@ -36,6 +36,8 @@ type Failure struct {
 	// Reason is fit for a condition: one word in CamelCase.
 	Reason  string `json:"reason"`
 	Message string `json:"message,omitempty"`
+	// Pending marks a state that normally passes by itself.
+	Pending bool `json:"pending,omitempty"`
 }
 
 // Failed lists the routes that share a failure.

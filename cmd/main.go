@@ -1,0 +1,110 @@
+// The manager runs Tailspan's controllers and webhooks.
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"flag"
+	"os"
+	"time"
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs may name an auth provider.
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/tailspan/tailspan/internal/app"
+)
+
+type settings struct {
+	app         app.Options
+	manager     ctrl.Options
+	certificate app.Certificate
+	log         zap.Options
+}
+
+func (s *settings) parse() {
+	fleet := &s.app.Fleet
+	flag.StringVar(&fleet.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "tailspan-system"),
+		"Namespace of the proxies and of the Tailnets' Secrets.")
+	flag.StringVar(&fleet.ProxyImage, "proxy-image", os.Getenv("PROXY_IMAGE"), "Image that holds /proxy: normally the manager's own.")
+	flag.StringVar(&fleet.StockImage, "tailscale-image", cmp.Or(os.Getenv("TAILSCALE_IMAGE"), "tailscale/tailscale:v1.102.5"),
+		"Stock Tailscale image.")
+	flag.DurationVar(&fleet.Resync, "resync-period", 2*time.Minute, "How often settled objects are compared with the tailnet.")
+	flag.DurationVar(&fleet.RecoveryDelay, "recovery-delay", 15*time.Second,
+		"Least time between two attempts to bring a device back. It doubles with each, up to ten minutes.")
+	flag.BoolVar(&s.app.DefaultLoadBalancer, "default-load-balancer", false, "Expose LoadBalancer Services that name no class.")
+
+	flag.BoolVar(&s.manager.LeaderElection, "leader-elect", true, "Reconcile only while holding the leader's lease.")
+	flag.StringVar(&s.manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz.")
+	flag.StringVar(&s.manager.Metrics.BindAddress, "metrics-bind-address", ":8443", "Address of the authenticated metrics, or 0 for none.")
+	flag.StringVar(&s.manager.Metrics.CertDir, "metrics-cert-dir", "", "Directory of the metrics' tls.crt and tls.key. Default: self-signed.")
+	flag.StringVar(&s.manager.PprofBindAddress, "pprof-bind-address", "", "Address of Go's profiler, which has no authentication.")
+
+	flag.StringVar(&s.certificate.Dir, "webhook-cert-dir", "/etc/webhook", "Directory of the webhooks' tls.crt and tls.key.")
+	flag.StringVar(&s.certificate.Secret.Name, "webhook-secret", "",
+		"Secret in which the manager keeps its own webhook certificate. Blank serves the one in --webhook-cert-dir.")
+	flag.StringVar(&s.certificate.Service, "webhook-service", "tailspan-webhook-service", "Service in front of the webhooks.")
+	flag.StringVar(&s.certificate.Configuration, "webhook-configuration", "tailspan-validating-webhook-configuration",
+		"ValidatingWebhookConfiguration that must trust the certificate.")
+	s.log.BindFlags(flag.CommandLine)
+	flag.Parse()
+	s.certificate.Secret.Namespace = fleet.Namespace
+}
+
+func main() {
+	var s settings
+	s.parse()
+	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&s.log)))
+	klog.SetLogger(ctrl.Log)
+	if err := run(&s); err != nil {
+		ctrl.Log.Error(err, "The manager has stopped")
+		os.Exit(1)
+	}
+}
+
+func run(s *settings) error {
+	if s.app.Fleet.ProxyImage == "" {
+		return errors.New("set --proxy-image or PROXY_IMAGE to the manager's own image")
+	}
+	if s.app.Fleet.Resync <= 0 || s.app.Fleet.RecoveryDelay <= 0 {
+		return errors.New("--resync-period and --recovery-delay must be above zero")
+	}
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return err
+	}
+	// HTTP/2 would open both servers to stream-reset floods, and neither needs it.
+	http1 := func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} }
+	hooks := webhook.Options{CertDir: s.certificate.Dir, TLSOpts: []func(*tls.Config){http1}}
+	selfIssued := s.certificate.Secret.Name != ""
+	if selfIssued {
+		hooks.TLSOpts = append(hooks.TLSOpts, s.certificate.Serve)
+	}
+	s.manager.WebhookServer = webhook.NewServer(hooks)
+	s.manager.Metrics = metricsserver.Options{
+		BindAddress: s.manager.Metrics.BindAddress, CertDir: s.manager.Metrics.CertDir, SecureServing: true,
+		FilterProvider: filters.WithAuthenticationAndAuthorization, TLSOpts: []func(*tls.Config){http1},
+	}
+	s.manager.LeaderElectionID, s.manager.LeaderElectionNamespace = "manager.tailspan.dev", s.app.Fleet.Namespace
+	s.manager.LeaderElectionReleaseOnCancel = true
+
+	ctx := ctrl.SetupSignalHandler()
+	mgr, err := app.New(ctx, config, s.manager, s.app)
+	if err == nil && selfIssued {
+		err = s.certificate.Setup(mgr)
+	}
+	if err != nil {
+		return err
+	}
+	err = errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("webhooks", mgr.GetWebhookServer().StartedChecker()))
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}

@@ -1,0 +1,122 @@
+// The proxy is Tailspan's data plane. The manager runs it in Pods and configures it through the environment.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/pprof"
+	"net/netip"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/tailspan/tailspan/internal/proxy"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+func main() {
+	verbosity, _ := strconv.Atoi(os.Getenv("LOG_VERBOSITY"))
+	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
+	klog.SetLogger(log)
+	if err := run(log); err != nil {
+		log.Error(err, "The proxy has stopped")
+		os.Exit(1)
+	}
+}
+
+func run(log logr.Logger) error {
+	config, err := configure(log)
+	if err != nil {
+		return err
+	}
+	// The rest of the container's limit is for what the Go runtime does not count, such as socket buffers.
+	if limit, err := strconv.ParseInt(os.Getenv(routes.EnvMemoryLimit), 10, 64); err == nil && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit / 4 * 3)
+	}
+	stop, cancelSignals := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer cancelSignals()
+	ctx, fail := context.WithCancelCause(stop)
+	defer fail(nil)
+
+	p := proxy.New(config)
+	health := http.NewServeMux()
+	health.Handle("GET /healthz", probe(p.Ready))
+	health.Handle("GET /livez", probe(p.Alive))
+	health.Handle("GET /metrics", promhttp.Handler())
+	go func() { fail(serve(":"+strconv.Itoa(routes.HealthPort), health)) }()
+	if address := os.Getenv(routes.EnvDebugAddr); address != "" {
+		profiler := http.NewServeMux()
+		profiler.HandleFunc("/debug/pprof/", pprof.Index)
+		profiler.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		go func() { fail(serve(address, profiler)) }()
+	}
+	if err := p.Run(ctx); err != nil || stop.Err() != nil {
+		return err
+	}
+	return context.Cause(ctx)
+}
+
+func configure(log logr.Logger) (proxy.Config, error) {
+	var missing error
+	need := func(name string) string {
+		value := os.Getenv(name)
+		if value == "" {
+			missing = errors.Join(missing, fmt.Errorf("%s is not set; the proxy runs only in Pods that the manager creates", name))
+		}
+		return value
+	}
+	c := proxy.Config{
+		Namespace: need("POD_NAMESPACE"), PodUID: need("POD_UID"), Fleet: need(routes.EnvFleet),
+		ConfigSecret: need(routes.EnvConfigSecret), StateSecret: need(routes.EnvStateSecret),
+		Dir: "/tmp/tailscale", Metrics: prometheus.DefaultRegisterer, Log: log,
+	}
+	podIPs, grace := need("POD_IPS"), need(routes.EnvGracePeriod)
+	if missing != nil {
+		return c, missing
+	}
+	var err error
+	if c.GracePeriod, err = time.ParseDuration(grace + "s"); err != nil {
+		return c, fmt.Errorf("%s: %w", routes.EnvGracePeriod, err)
+	}
+	for text := range strings.SplitSeq(podIPs, ",") {
+		ip, err := netip.ParseAddr(text)
+		if err != nil {
+			return c, fmt.Errorf("POD_IPS: %w", err)
+		}
+		c.PodIPs = append(c.PodIPs, ip)
+	}
+	cluster, err := rest.InClusterConfig()
+	if err != nil {
+		return c, err
+	}
+	// The default of 5 requests a second would hold up acknowledgements and the shards of a large table.
+	cluster.QPS = -1
+	c.Kube, err = corev1client.NewForConfig(cluster)
+	return c, err
+}
+
+func probe(pass func() bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !pass() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+}
+
+func serve(address string, handler http.Handler) error {
+	return (&http.Server{Addr: address, Handler: handler, ReadHeaderTimeout: 10 * time.Second}).ListenAndServe()
+}

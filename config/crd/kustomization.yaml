@@ -1,0 +1,5 @@
+resources:
+  - bases/config.tailspan.dev_proxyclasses.yaml
+  - bases/config.tailspan.dev_tailnets.yaml
+  - bases/connector.tailspan.dev_connectors.yaml
+  - bases/ingress.tailspan.dev_ingresspools.yaml

@@ -1,0 +1,6 @@
+resources:
+  - manifests.yaml
+  - service.yaml
+  - secret.yaml
+configurations:
+  - kustomizeconfig.yaml

@@ -1,0 +1,104 @@
+// Package app assembles the manager. The program and the test suites both start it from here.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
+	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/condition"
+	configcontroller "github.com/tailspan/tailspan/internal/controller/config"
+	connectorcontroller "github.com/tailspan/tailspan/internal/controller/connector"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/tailnet"
+	configwebhook "github.com/tailspan/tailspan/internal/webhook/config"
+	connectorwebhook "github.com/tailspan/tailspan/internal/webhook/connector"
+)
+
+// Options are the manager's settings.
+type Options struct {
+	// Fleet's InstallationID is filled in by New.
+	Fleet fleet.Options
+	// DefaultLoadBalancer exposes LoadBalancer Services that name no class.
+	DefaultLoadBalancer bool
+}
+
+// Scheme returns a scheme with every kind that Tailspan uses.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(
+		clientgoscheme.AddToScheme,
+		configv1alpha1.AddToScheme,
+		connectorv1alpha1.AddToScheme,
+		ingressv1alpha1.AddToScheme,
+	)
+	utilruntime.Must(kinds.AddToScheme(scheme))
+	return scheme
+}
+
+// New returns a manager with every controller and webhook, ready to start.
+func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options) (ctrl.Manager, error) {
+	base.Scheme, base.Cache = Scheme(), cacheOptions(o.Fleet.Namespace)
+	mgr, err := ctrl.NewManager(config, base)
+	if err != nil {
+		return nil, err
+	}
+	direct, err := client.New(config, client.Options{Scheme: base.Scheme, Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return nil, err
+	}
+	if o.Fleet.InstallationID, err = fleet.InstallationID(ctx, direct, o.Fleet.Namespace); err != nil {
+		return nil, fmt.Errorf("reading the installation ID: %w", err)
+	}
+	fleets := &fleet.Manager{
+		Options: o.Fleet, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Applier: kube.NewApplier(mgr.GetClient()),
+		Tailnets: tailnet.NewRegistry(mgr.GetClient(), o.Fleet.Namespace), Claims: claims.NewRegistry(),
+		Reporter: condition.Reporter{Events: mgr.GetEventRecorder("tailspan")},
+	}
+	return mgr, errors.Join(
+		fleets.Index(ctx, mgr.GetFieldIndexer()),
+
+		configcontroller.Setup(ctx, mgr, fleets),
+		configwebhook.Setup(mgr),
+
+		connectorcontroller.Setup(ctx, mgr, fleets),
+		connectorwebhook.Setup(mgr, fleets.Claims),
+	)
+}
+
+// cacheOptions keeps out of memory, and out of the manager's rights, what belongs to other namespaces.
+func cacheOptions(namespace string) cache.Options {
+	local := map[string]cache.Config{namespace: {}}
+	ours := cache.ByObject{Namespaces: local, Label: labels.SelectorFromSet(labels.Set{kube.LabelManagedBy: kube.ManagedBy})}
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Secret{}:                {Namespaces: local},
+			&corev1.ConfigMap{}:             {Namespaces: local},
+			&corev1.Pod{}:                   ours,
+			&corev1.ServiceAccount{}:        ours,
+			&appsv1.StatefulSet{}:           ours,
+			&policyv1.PodDisruptionBudget{}: ours,
+			&rbacv1.Role{}:                  ours,
+			&rbacv1.RoleBinding{}:           ours,
+		},
+	}
+}

@@ -1,0 +1,92 @@
+// Package connector runs subnet routers and exit nodes on the stock image.
+package connector
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"tailscale.com/net/tsaddr"
+
+	"github.com/tailspan/tailspan/api/common"
+	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
+	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/validate"
+)
+
+// +kubebuilder:rbac:groups=connector.tailspan.dev,resources=connectors,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=connector.tailspan.dev,resources=connectors/status,verbs=patch
+
+const (
+	kind        = "Connector"
+	reasonReady = "ConnectorReady"
+)
+
+type reconciler struct{ fleets *fleet.Manager }
+
+// Setup adds the Connector controller to the manager.
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
+	names := claims.Devices(kind, &connectorv1alpha1.Connector{}, &connectorv1alpha1.ConnectorList{},
+		func(c *connectorv1alpha1.Connector) (string, []string) {
+			return c.Spec.Tailnet, validate.ConnectorHostnames(c)
+		})
+	if err := claims.Register(ctx, fleets.Claims, mgr.GetCache(), names); err != nil {
+		return err
+	}
+	if err := addGauges(mgr); err != nil {
+		return err
+	}
+	r := &reconciler{fleets: fleets}
+	return fleets.Controller(mgr, "connector", fleet.RoleConnector).
+		Watches(&connectorv1alpha1.Connector{}, fleet.Parents(fleet.RoleConnector, kind)).
+		Complete(&fleet.Parent[connectorv1alpha1.Connector, *connectorv1alpha1.Connector]{
+			Fleets: fleets, Sync: r.sync, ReadyReason: reasonReady,
+			Status: func(c *connectorv1alpha1.Connector) *common.FleetStatus { return &c.Status.FleetStatus },
+		})
+}
+
+func (r *reconciler) sync(ctx context.Context, id fleet.ID, c *connectorv1alpha1.Connector) fleet.Status {
+	var status fleet.Status
+	if subnets, errs := validate.Connector(c); len(errs) > 0 {
+		status = r.fleets.Halt(ctx, id, condition.Invalid(errs))
+	} else {
+		status = r.fleets.Sync(ctx, fleetSpec(id, c, subnets))
+		status.Report(status.Approval.Blocker())
+	}
+	describe(&c.Status, status.Replicas)
+	return status
+}
+
+func fleetSpec(id fleet.ID, c *connectorv1alpha1.Connector, routes []netip.Prefix) fleet.Spec {
+	if c.Spec.ExitNode {
+		routes = append(routes, tsaddr.ExitRoutes()...)
+	}
+	spec := fleet.NewSpec(id, fleet.Stock, &c.Spec.DeviceSettings, validate.ConnectorHostnames(c))
+	for i := range spec.Replicas {
+		spec.Replicas[i].Routes = routes
+	}
+	return spec
+}
+
+// describe reports what the devices say that they advertise, which need not be what the spec asks for.
+func describe(status *connectorv1alpha1.ConnectorStatus, replicas []fleet.ReplicaStatus) {
+	status.Hostname, status.TailnetIPs, status.IsExitNode = "", nil, false
+	var subnets []netip.Prefix
+	for _, replica := range replicas {
+		if status.Hostname == "" {
+			status.Hostname, status.TailnetIPs = replica.FQDN, fleet.Strings(replica.Addresses)
+		}
+		for _, route := range replica.Routes {
+			if tsaddr.IsExitRoute(route) {
+				status.IsExitNode = true
+			} else if !slices.Contains(subnets, route) {
+				subnets = append(subnets, route)
+			}
+		}
+	}
+	status.SubnetRoutes = strings.Join(fleet.Strings(subnets), ",")
+}

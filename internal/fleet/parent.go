@@ -1,0 +1,95 @@
+package fleet
+
+import (
+	"context"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/kube"
+)
+
+// Parent says how one of Tailspan's own kinds runs its fleets. It is a reconciler with the shape that they all
+// share: fetch, finalizer, the kind's own step, and one write of the status.
+type Parent[T any, P interface {
+	*T
+	client.Object
+}] struct {
+	Fleets *Manager
+	// Status returns the object's status.
+	Status func(P) *common.FleetStatus
+	// Sync carries out the spec, and sets what is particular to the kind in the object's status.
+	// Ready follows the Problem of the Status that it returns.
+	Sync func(context.Context, ID, P) Status
+	// Remove takes a step of the clean-up. The default is Manager.Remove. It also runs for an object that is
+	// gone, as when someone took its finalizer off.
+	Remove func(context.Context, ID) *condition.Problem
+	// ReadyReason is the reason of a true Ready condition.
+	ReadyReason string
+}
+
+// Reconcile implements reconcile.TypedReconciler.
+func (p *Parent[T, P]) Reconcile(ctx context.Context, id ID) (reconcile.Result, error) {
+	c := p.Fleets.Client
+	obj, err := kube.Find[T, P](ctx, c, "", id.Parent.Name)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if obj == nil || obj.GetDeletionTimestamp() != nil {
+		return p.finalize(ctx, id, obj)
+	}
+	if current, err := kube.SetFinalizer(ctx, c, obj, true); !current {
+		return reconcile.Result{}, err
+	}
+	before, _ := obj.DeepCopyObject().(P)
+	status := p.Sync(ctx, id, obj)
+	status.Fill(p.Status(obj))
+	p.Fleets.SetApproval(obj, &p.Status(obj).Conditions, status.Approval)
+	return p.report(ctx, obj, before, &status)
+}
+
+func (p *Parent[T, P]) finalize(ctx context.Context, id ID, obj P) (reconcile.Result, error) {
+	remove := p.Remove
+	if remove == nil {
+		remove = p.Fleets.Remove
+	}
+	status := Status{Problem: remove(ctx, id)}
+	if status.Problem != nil {
+		status.within(p.Fleets.Resync)
+	}
+	switch {
+	case obj == nil:
+		return status.Result(status.Problem), nil
+	case status.Problem == nil:
+		_, err := kube.SetFinalizer(ctx, p.Fleets.Client, obj, false)
+		return reconcile.Result{}, err
+	}
+	before, _ := obj.DeepCopyObject().(P)
+	return p.report(ctx, obj, before, &status)
+}
+
+func (p *Parent[T, P]) report(ctx context.Context, obj, before P, status *Status) (reconcile.Result, error) {
+	into := p.Status(obj)
+	into.ObservedGeneration = obj.GetGeneration()
+	p.Fleets.Reporter.Set(obj, &into.Conditions, common.ConditionReady, status.Problem, p.ReadyReason, "every replica carries traffic")
+	if err := kube.PatchStatus(ctx, p.Fleets.Client, obj, before); err != nil {
+		return reconcile.Result{}, err
+	}
+	return status.Result(status.Problem), nil
+}
+
+// Halt returns the status of a fleet that a problem with its parent keeps from being changed.
+func (m *Manager) Halt(ctx context.Context, id ID, problem *condition.Problem) Status {
+	status, err := m.Observe(ctx, id)
+	status.Report(problem)
+	status.Report(condition.From(err))
+	return status
+}
+
+// Exists reports whether anything is left of a fleet.
+func (m *Manager) Exists(ctx context.Context, id ID) (bool, error) {
+	f, err := m.find(ctx, id)
+	return f != nil, err
+}

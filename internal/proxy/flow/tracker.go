@@ -1,0 +1,138 @@
+// Package flow copies bytes between connections, and counts and limits them.
+package flow
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// The limits of one proxy. Beyond them, new connections and flows are closed at once.
+const (
+	MaxConnections = 8192
+	MaxUDPFlows    = 4096
+)
+
+const pollInterval = 50 * time.Millisecond
+
+// Tracker knows every open connection of a proxy.
+type Tracker struct {
+	connections, udpFlows atomic.Int64
+	// lastOpened is in Unix nanoseconds.
+	lastOpened atomic.Int64
+
+	opened, bytes, failed *prometheus.CounterVec
+
+	mu     sync.Mutex
+	routes map[string]*Route
+}
+
+// NewTracker returns a tracker that exports its counters to registry.
+func NewTracker(registry prometheus.Registerer) *Tracker {
+	counter := func(name, help, label string) *prometheus.CounterVec {
+		c := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"route", label})
+		registry.MustRegister(c)
+		return c
+	}
+	t := &Tracker{
+		routes: map[string]*Route{},
+		opened: counter("tailspan_proxy_connections_total", "TCP connections and UDP flows accepted.", "protocol"),
+		bytes:  counter("tailspan_proxy_bytes_total", "Bytes forwarded, towards the backend or the client.", "direction"),
+		failed: counter("tailspan_proxy_errors_total", "Connections that were refused or could not be forwarded.", "reason"),
+	}
+	for protocol, open := range map[routes.Protocol]*atomic.Int64{routes.TCP: &t.connections, routes.UDP: &t.udpFlows} {
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "tailspan_proxy_open_connections", Help: "TCP connections and UDP flows that are open.",
+			ConstLabels: prometheus.Labels{"protocol": protocol.Network()},
+		}, func() float64 { return float64(open.Load()) }))
+	}
+	return t
+}
+
+// Route is the connections of one route. They outlive changes to the route, and end when it is removed.
+type Route struct {
+	tracker *Tracker
+	id      string
+	ctx     context.Context
+	cancel  context.CancelFunc
+}
+
+// Route returns the route with the given ID.
+func (t *Tracker) Route(id string) *Route {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.routes[id] == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		t.routes[id] = &Route{tracker: t, id: id, ctx: ctx, cancel: cancel}
+	}
+	return t.routes[id]
+}
+
+// Keep closes the connections, and drops the counters, of the routes that a table does not have.
+func (t *Tracker) Keep(table *routes.Table) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, route := range t.routes {
+		if _, ok := table.Route(id); ok {
+			continue
+		}
+		route.cancel()
+		delete(t.routes, id)
+		for _, counter := range []*prometheus.CounterVec{t.opened, t.bytes, t.failed} {
+			counter.DeletePartialMatch(prometheus.Labels{"route": id})
+		}
+	}
+}
+
+// AwaitQuiet returns once nothing new has arrived for the given time, counted from now at the earliest.
+func (t *Tracker) AwaitQuiet(ctx context.Context, quiet time.Duration) {
+	start := time.Now()
+	poll(ctx, func() bool {
+		return time.Since(start) >= quiet && time.Since(time.Unix(0, t.lastOpened.Load())) >= quiet
+	})
+}
+
+// Drain returns once no TCP connection is open.
+func (t *Tracker) Drain(ctx context.Context) {
+	poll(ctx, func() bool { return t.connections.Load() == 0 })
+}
+
+func poll(ctx context.Context, done func() bool) {
+	for !done() && ctx.Err() == nil {
+		time.Sleep(pollInterval)
+	}
+}
+
+// Context ends when the route is removed.
+func (r *Route) Context() context.Context { return r.ctx }
+
+// Fail counts a connection that was not forwarded. reason is one of a few fixed words.
+func (r *Route) Fail(reason string) {
+	if r.ctx.Err() == nil {
+		r.tracker.failed.WithLabelValues(r.id, reason).Inc()
+	}
+}
+
+// Serve runs handle on an accepted connection or flow, within the limits, and then closes it.
+func (r *Route) Serve(protocol routes.Protocol, conn net.Conn, handle func()) {
+	defer func() { _ = conn.Close() }()
+	open, limit := &r.tracker.connections, int64(MaxConnections)
+	if protocol == routes.UDP {
+		open, limit = &r.tracker.udpFlows, MaxUDPFlows
+	}
+	defer open.Add(-1)
+	if open.Add(1) > limit || r.ctx.Err() != nil {
+		r.Fail("limit")
+		return
+	}
+	r.tracker.lastOpened.Store(time.Now().UnixNano())
+	r.tracker.opened.WithLabelValues(r.id, protocol.Network()).Inc()
+	defer context.AfterFunc(r.ctx, func() { _ = conn.Close() })()
+	handle()
+}

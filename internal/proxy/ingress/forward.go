@@ -1,0 +1,77 @@
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	proxyproto "github.com/pires/go-proxyproto"
+
+	"github.com/tailspan/tailspan/internal/proxy/flow"
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	// A connection tries this many endpoints, giving each but the last attemptTimeout.
+	maxAttempts    = 3
+	attemptTimeout = 2 * time.Second
+)
+
+var errNoEndpoints = errors.New("the backend has no ready endpoints")
+
+func (p *Plane) forwarder(route *flow.Route, port routes.Port) handler {
+	b := &backend{Backend: port.Backend, dial: p.env.DialCluster}
+	return func(client net.Conn) {
+		route.Forward(port.Protocol, client, func(ctx context.Context) (net.Conn, error) {
+			conn, err := b.connect(ctx, port.Protocol, addrPort(client.LocalAddr()).Port())
+			if err != nil || !port.ProxyProtocol || port.Protocol != routes.TCP {
+				return conn, err
+			}
+			if _, err := proxyproto.HeaderProxyFromAddrs(2, client.RemoteAddr(), client.LocalAddr()).WriteTo(conn); err != nil {
+				return nil, errors.Join(err, conn.Close())
+			}
+			return conn, nil
+		})
+	}
+}
+
+// backend spreads connections over a routes.Backend.
+type backend struct {
+	*routes.Backend
+	dial plane.Dialer
+	turn atomic.Uint32
+}
+
+// connect dials the backend. Where it has no port, as behind routes.AnyPort, the one that the client dialled is used.
+func (b *backend) connect(ctx context.Context, protocol routes.Protocol, dialled uint16) (net.Conn, error) {
+	if b.Host != "" {
+		return b.dial(ctx, protocol.Network(), net.JoinHostPort(b.Host, strconv.Itoa(int(cmp.Or(b.Port, dialled)))))
+	}
+	err, first := errNoEndpoints, int(b.turn.Add(1))
+	for i, attempts := 0, min(len(b.Addresses), maxAttempts); i < attempts; i++ {
+		attempt, cancel := ctx, context.CancelFunc(func() {})
+		if i < attempts-1 {
+			attempt, cancel = context.WithTimeout(ctx, attemptTimeout)
+		}
+		to := b.Addresses[(first+i)%len(b.Addresses)]
+		var conn net.Conn
+		conn, err = b.dial(attempt, protocol.Network(), netip.AddrPortFrom(to.Addr(), cmp.Or(to.Port(), dialled)).String())
+		if cancel(); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, err
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	if a, ok := addr.(interface{ AddrPort() netip.AddrPort }); ok {
+		return a.AddrPort()
+	}
+	return netip.AddrPort{}
+}

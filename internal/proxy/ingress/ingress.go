@@ -1,0 +1,246 @@
+// Package ingress carries connections from the tailnet to backends in the cluster.
+package ingress
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"tailscale.com/ipn"
+
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	// A withdrawn replica serves until no new connection has come for peersMoved, and at most for withdrawLimit.
+	peersMoved    = 3 * time.Second
+	withdrawLimit = 20 * time.Second
+)
+
+// handler serves a connection or UDP flow, and returns when it has ended. Its LocalAddr is the address that the
+// client dialled, and its RemoteAddr the client's on the tailnet.
+type handler func(net.Conn)
+
+// socket is what a handler listens on.
+type socket struct {
+	protocol routes.Protocol
+	netip.AddrPort
+}
+
+// sockets is replaced whole, so that connections find their handler without a lock.
+type sockets map[socket]handler
+
+// Plane serves the ingress routes of a table.
+type Plane struct {
+	env     plane.Env
+	sockets atomic.Pointer[sockets]
+	udp     map[netip.AddrPort]net.Listener
+	// handlers are kept while their route is unchanged.
+	handlers map[string]built
+	services services
+
+	nameserver atomic.Pointer[nameserver]
+	dnsClients atomic.Int64
+
+	view       plane.View
+	advertised advertisement
+	stopping   atomic.Bool
+}
+
+// built is the handlers of one version of a route, one for each of its ports.
+type built struct {
+	since    int64
+	handlers []handler
+}
+
+// advertisement is what the device offers to carry besides its own addresses.
+type advertisement struct {
+	ranges   []netip.Prefix
+	services []string
+}
+
+// New returns a plane that serves nothing yet.
+func New(env plane.Env) *Plane {
+	p := &Plane{env: env, udp: map[netip.AddrPort]net.Listener{}}
+	p.sockets.Store(&sockets{})
+	env.Node.RegisterFallbackTCPHandler(func(_, dst netip.AddrPort) (func(net.Conn), bool) {
+		all := *p.sockets.Load()
+		h := all[socket{routes.TCP, dst}]
+		if h == nil {
+			h = all[socket{routes.TCP, netip.AddrPortFrom(dst.Addr(), routes.AnyPort)}]
+		}
+		return h, h != nil
+	})
+	return p
+}
+
+// Apply implements plane.Plane.
+func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Failures) error {
+	p.view = view
+	next, handlers := sockets{}, map[string]built{}
+	if view.Table.Zone != nil {
+		p.addNameservers(next, view)
+	}
+	hosted := hostedServices(view.Self)
+	for _, route := range view.Table.Routes {
+		if route.Ingress == nil {
+			continue
+		}
+		b, err := p.build(route)
+		if err == nil {
+			handlers[route.ID] = b
+			err = next.add(route.Ingress, addressesOf(route.Ingress, view, hosted), b.handlers)
+		}
+		if err != nil {
+			failures[route.ID] = routes.Failure{Reason: "RouteInvalid", Message: err.Error()}
+		}
+	}
+	p.handlers = handlers
+	p.sockets.Store(&next)
+	if err := p.listenUDP(next); err != nil {
+		return err
+	}
+	names, err := p.services.apply(ctx, p.env, view.Table, hosted, failures)
+	if err != nil {
+		return err
+	}
+	return p.advertise(ctx, advertisement{ranges: view.Device.Routes, services: names})
+}
+
+func (p *Plane) build(route routes.Route) (built, error) {
+	if b, ok := p.handlers[route.ID]; ok && b.since == route.Since {
+		return b, nil
+	}
+	b := built{since: route.Since}
+	for _, port := range route.Ingress.Ports {
+		if port.Protocol != routes.TCP && (port.Protocol != routes.UDP || port.Port == routes.AnyPort) {
+			return built{}, fmt.Errorf("cannot serve port %d/%s", port.Port, port.Protocol)
+		}
+		if port.Backend == nil {
+			return built{}, fmt.Errorf("port %d/%s has no backend that this proxy knows; update its image", port.Port, port.Protocol)
+		}
+		b.handlers = append(b.handlers, p.forwarder(p.env.Flows.Route(route.ID), port))
+	}
+	return b, nil
+}
+
+func addressesOf(in *routes.Ingress, view plane.View, hosted map[string][]netip.Addr) []netip.Addr {
+	switch {
+	case in.Service != "":
+		return hosted[in.Service]
+	case len(in.Addresses) > 0:
+		return slices.DeleteFunc(slices.Clone(in.Addresses), func(a netip.Addr) bool {
+			return !slices.ContainsFunc(view.Device.Routes, func(r netip.Prefix) bool { return r.Contains(a) })
+		})
+	}
+	return view.Self.TailscaleIPs
+}
+
+// add takes all of a route's sockets, or none.
+func (s sockets) add(in *routes.Ingress, addresses []netip.Addr, handlers []handler) error {
+	for _, address := range addresses {
+		for _, port := range in.Ports {
+			if key := (socket{port.Protocol, netip.AddrPortFrom(address, port.Port)}); s[key] != nil {
+				return fmt.Errorf("%s/%s belongs to another route", key.AddrPort, port.Protocol)
+			}
+		}
+	}
+	for _, address := range addresses {
+		for i, port := range in.Ports {
+			s[socket{port.Protocol, netip.AddrPortFrom(address, port.Port)}] = handlers[i]
+		}
+	}
+	return nil
+}
+
+// listenUDP keeps a listener for each UDP socket: tsnet has no fallback handler for UDP.
+func (p *Plane) listenUDP(wanted sockets) error {
+	for address, listener := range p.udp {
+		if wanted[socket{routes.UDP, address}] == nil {
+			_ = listener.Close()
+			delete(p.udp, address)
+		}
+	}
+	for key := range wanted {
+		if key.protocol != routes.UDP || p.udp[key.AddrPort] != nil {
+			continue
+		}
+		listener, err := p.env.Node.Listen("udp", key.String())
+		if err != nil {
+			return err
+		}
+		p.udp[key.AddrPort] = listener
+		go p.acceptUDP(listener, key)
+	}
+	return nil
+}
+
+func (p *Plane) acceptUDP(listener net.Listener, key socket) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		if h := (*p.sockets.Load())[key]; h != nil {
+			go h(conn)
+		} else {
+			_ = conn.Close()
+		}
+	}
+}
+
+// advertise comes last in Apply, so that no traffic is drawn before it can be served.
+func (p *Plane) advertise(ctx context.Context, want advertisement) error {
+	if p.stopping.Load() && !p.perReplica() {
+		want = advertisement{}
+	}
+	if slices.Equal(want.ranges, p.advertised.ranges) && slices.Equal(want.services, p.advertised.services) {
+		return nil
+	}
+	_, err := p.env.Local.EditPrefs(ctx, &ipn.MaskedPrefs{
+		Prefs:              ipn.Prefs{AdvertiseRoutes: want.ranges, AdvertiseServices: want.services},
+		AdvertiseRoutesSet: true, AdvertiseServicesSet: true,
+	})
+	if err == nil {
+		p.advertised = want
+	}
+	return err
+}
+
+func (p *Plane) perReplica() bool {
+	return p.view.Table != nil && p.view.Table.Zone != nil && p.view.Table.Zone.PerReplica
+}
+
+// Withdraw implements plane.Plane. Shared ranges and Services go to another replica. A range of the replica's own
+// stays, but its nameserver stops giving out addresses in it.
+func (p *Plane) Withdraw() func(context.Context) {
+	p.stopping.Store(true)
+	shared := len(p.advertised.ranges)+len(p.advertised.services) > 0
+	perReplica, idle := p.perReplica(), len(p.handlers) == 0
+	return func(ctx context.Context) {
+		if !shared || idle {
+			return
+		}
+		ctx, cancel := context.WithTimeout(ctx, withdrawLimit)
+		defer cancel()
+		if perReplica {
+			select {
+			case <-time.After(routes.ZoneTTL):
+			case <-ctx.Done():
+			}
+		}
+		p.env.Flows.AwaitQuiet(ctx, peersMoved)
+	}
+}
+
+// Close implements plane.Plane.
+func (p *Plane) Close() {
+	p.sockets.Store(&sockets{})
+	// With nothing wanted, this only closes.
+	_ = p.listenUDP(nil)
+}

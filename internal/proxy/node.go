@@ -1,0 +1,118 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"tailscale.com/client/local"
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/tsnet"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// errNewKey ends the process: tsnet takes a key only at start.
+var errNewKey = errors.New("restarting to log in with a new auth key")
+
+// node is the proxy's device on the tailnet.
+type node struct {
+	server *tsnet.Server
+	local  *local.Client
+	// applied are the settings that are in effect.
+	applied *routes.Device
+	// refused is set once the control server has turned the device away, as opposed to not answering.
+	refused atomic.Bool
+}
+
+func startNode(ctx context.Context, c Config, device routes.Device, state ipn.StateStore, changed func()) (*node, error) {
+	n := &node{server: &tsnet.Server{
+		Dir: c.Dir, Store: state, Hostname: device.Hostname, AuthKey: device.AuthKey,
+		ControlURL: cmp.Or(device.ControlURL, ipn.DefaultControlURL),
+		// tsnet's messages for users are about logging in with a browser, by a URL that is itself a credential.
+		UserLogf: func(string, ...any) {},
+	}}
+	if debug := c.Log.V(2); debug.Enabled() {
+		n.server.Logf = func(format string, args ...any) { debug.Info(fmt.Sprintf(format, args...)) }
+	}
+	var err error
+	if n.local, err = n.server.LocalClient(); err != nil {
+		return nil, fmt.Errorf("starting the tailnet device: %w", err)
+	}
+	go func() {
+		for ctx.Err() == nil {
+			if err := n.listen(ctx, c, changed); ctx.Err() == nil {
+				c.Log.V(1).Info("Listening to the device again", "cause", err)
+				time.Sleep(retryInterval)
+			}
+		}
+	}()
+	return n, nil
+}
+
+// listen passes on the news that the device's login, name, addresses or rights have changed.
+func (n *node) listen(ctx context.Context, c Config, changed func()) error {
+	bus, err := n.local.WatchIPNBus(ctx, ipn.NotifyInitialState|ipn.NotifyInitialHealthState|ipn.NotifyNoNetMap)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = bus.Close() }()
+	wasRunning := false
+	for {
+		news, err := bus.Next()
+		if err != nil {
+			return err
+		}
+		if news.State != nil {
+			c.Log.Info("The device's state has changed", "state", news.State.String())
+			wasRunning = wasRunning || *news.State == ipn.Running
+			if *news.State == ipn.Running || (wasRunning && *news.State == ipn.NeedsLogin) {
+				n.refused.Store(*news.State != ipn.Running)
+			}
+		}
+		if news.BrowseToURL != nil || (news.ErrMessage != nil && !wasRunning) {
+			n.refused.Store(true)
+		}
+		if news.Health != nil {
+			for code, warning := range news.Health.Warnings {
+				c.Log.V(1).Info("The device reports a problem", "code", code, "text", warning.Text)
+			}
+		}
+		if news.State != nil || news.SelfChange != nil || news.BrowseToURL != nil || news.ErrMessage != nil {
+			changed()
+		}
+	}
+}
+
+func (n *node) needsKey() bool { return n.refused.Load() }
+
+// sync applies the device's settings. It returns the device as the tailnet sees it, or nil if it is not logged in.
+func (n *node) sync(ctx context.Context, device routes.Device) (*ipnstate.PeerStatus, error) {
+	status, err := n.local.StatusWithoutPeers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if status.BackendState != ipn.Running.String() || status.Self == nil || len(status.Self.TailscaleIPs) == 0 {
+		if device.AuthKey != "" && device.AuthKey != n.server.AuthKey {
+			return nil, errNewKey
+		}
+		return nil, nil
+	}
+	if n.applied == nil || n.applied.Hostname != device.Hostname || n.applied.AcceptRoutes != device.AcceptRoutes {
+		_, err := n.local.EditPrefs(ctx, &ipn.MaskedPrefs{
+			Prefs:       ipn.Prefs{Hostname: device.Hostname, RouteAll: device.AcceptRoutes},
+			HostnameSet: true, RouteAllSet: true,
+		})
+		if err != nil {
+			return nil, err
+		}
+		n.applied = &device
+	}
+	return status.Self, nil
+}
+
+func (n *node) close() { _ = n.server.Close() }

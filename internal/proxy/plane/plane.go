@@ -1,0 +1,59 @@
+// Package plane is the contract between the proxy's core and the parts that carry traffic.
+package plane
+
+import (
+	"context"
+	"net"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"tailscale.com/client/local"
+	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/tsnet"
+
+	"github.com/tailspan/tailspan/internal/proxy/flow"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// Dialer opens a connection.
+type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Env is what the core gives a plane.
+type Env struct {
+	Node  *tsnet.Server
+	Local *local.Client
+	Flows *flow.Tracker
+	// DialCluster connects on the Pod's own network.
+	DialCluster Dialer
+	// ListenHost is the address on which to listen on the Pod's own network. Blank means all.
+	ListenHost string
+	// Refresh asks for Apply to be called again, as when a route's health has changed. It does not block.
+	Refresh func()
+
+	Kube             corev1client.CoreV1Interface
+	Namespace, Fleet string
+	Metrics          prometheus.Registerer
+	Log              logr.Logger
+}
+
+// View is what a plane is to serve. It must not be changed.
+type View struct {
+	Table  *routes.Table
+	Device routes.Device
+	// Self is the device as the tailnet sees it.
+	Self *ipnstate.PeerStatus
+}
+
+// Plane serves one direction of traffic. Its methods are called from one goroutine.
+type Plane interface {
+	// Apply serves the view's routes that are the plane's own, without disturbing open connections, and records
+	// in failures those that it cannot. It is called again whenever anything changes, the table or not.
+	// After an error the view is not acknowledged, and is tried again.
+	Apply(ctx context.Context, view View, failures routes.Failures) error
+	// Withdraw makes the Apply that follows send new traffic elsewhere, while the plane keeps serving. The function
+	// that it returns runs on another goroutine, and returns when no new traffic should be arriving any more.
+	Withdraw() (wait func(context.Context))
+	// Close stops listening.
+	Close()
+}

@@ -1,0 +1,214 @@
+// Package proxy is Tailspan's data plane: one tailnet device that serves a route table. It knows nothing of the
+// objects that the routes come from, and does not need the manager to run or to restart.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/tailspan/tailspan/internal/proxy/flow"
+	"github.com/tailspan/tailspan/internal/proxy/ingress"
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	retryInterval = 500 * time.Millisecond
+	// exitMargin is the part of the grace period that is kept for closing down.
+	exitMargin = 3 * time.Second
+	// stepTimeout bounds one pass of the loop, and stuckAfter is when one that ignores it fails the liveness probe.
+	stepTimeout = 20 * time.Second
+	stuckAfter  = 2 * time.Minute
+)
+
+// Config is what a proxy needs to start.
+type Config struct {
+	Kube                      corev1client.CoreV1Interface
+	Namespace, Fleet          string
+	ConfigSecret, StateSecret string
+	PodUID                    string
+	PodIPs                    []netip.Addr
+	// Dir is scratch space. Nothing in it needs to last.
+	Dir string
+	// GracePeriod is the time from the end of Run's context until the process is killed.
+	GracePeriod time.Duration
+	// ListenHost and DialCluster default to the Pod's own network.
+	ListenHost  string
+	DialCluster plane.Dialer
+	Metrics     prometheus.Registerer
+	Log         logr.Logger
+}
+
+// Proxy is one replica.
+type Proxy struct {
+	config Config
+	// changed wakes the loop.
+	changed chan struct{}
+	ready   atomic.Bool
+	// stepStarted is in Unix nanoseconds, and zero between steps.
+	stepStarted atomic.Int64
+
+	source *source
+	state  *stateSecret
+	node   *node
+	flows  *flow.Tracker
+	planes []plane.Plane
+	ack    routes.Ack
+}
+
+// New returns a proxy that has not started.
+func New(config Config) *Proxy {
+	if config.DialCluster == nil {
+		config.DialCluster = (&net.Dialer{Control: refuseLocal}).DialContext
+	}
+	return &Proxy{config: config, changed: make(chan struct{}, 1), ack: routes.Ack{PodUID: config.PodUID, PodIPs: config.PodIPs}}
+}
+
+// Ready reports whether the proxy is on the tailnet and serves its table.
+func (p *Proxy) Ready() bool { return p.ready.Load() }
+
+// Alive reports whether the proxy still follows its table.
+func (p *Proxy) Alive() bool {
+	started := p.stepStarted.Load()
+	return started == 0 || time.Since(time.Unix(0, started)) < stuckAfter
+}
+
+func (p *Proxy) refresh() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run serves until stop ends, then sends traffic elsewhere and drains within the grace period.
+func (p *Proxy) Run(stop context.Context) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	p.source = watchSource(ctx, p.config, p.refresh)
+	device, ok := p.source.awaitDevice(stop, p.changed)
+	if !ok {
+		return nil
+	}
+	var err error
+	if p.state, err = openState(ctx, p.config, p.refresh); err != nil {
+		return err
+	}
+	if p.node, err = startNode(ctx, p.config, device, p.state, p.refresh); err != nil {
+		return err
+	}
+	defer p.node.close()
+	p.flows = flow.NewTracker(p.config.Metrics)
+	defer p.flows.Keep(&routes.Table{})
+	env := plane.Env{
+		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
+		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,
+		Metrics: p.config.Metrics, Log: p.config.Log,
+	}
+	p.planes = []plane.Plane{ingress.New(env)}
+	defer func() {
+		for _, pl := range p.planes {
+			pl.Close()
+		}
+	}()
+	if err := p.follow(stop); err != nil {
+		return err
+	}
+	return p.shutDown(ctx)
+}
+
+// follow applies every change until ctx ends.
+func (p *Proxy) follow(ctx context.Context) error {
+	for {
+		var retry <-chan time.Time
+		switch err := p.step(ctx); {
+		case errors.Is(err, errNewKey):
+			return err
+		case err != nil && ctx.Err() == nil:
+			p.config.Log.Error(err, "Could not apply a change; trying again")
+			retry = time.After(retryInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-p.changed:
+		case <-retry:
+		}
+	}
+}
+
+func (p *Proxy) step(ctx context.Context) error {
+	p.stepStarted.Store(time.Now().UnixNano())
+	defer p.stepStarted.Store(0)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	device := p.source.device()
+	self, err := p.node.sync(ctx, device)
+	if self == nil {
+		p.ready.Store(false)
+		return errors.Join(err, p.state.reportLoggedOut(ctx, p.node.needsKey()))
+	}
+	// A table that cannot be read leaves the last one in service.
+	table, tableErr := p.source.table(ctx)
+	if table == nil {
+		return tableErr
+	}
+	if err := p.apply(ctx, plane.View{Table: table, Device: device, Self: self}); err != nil {
+		return err
+	}
+	p.ready.Store(true)
+	return errors.Join(tableErr, p.state.report(ctx, self, &p.ack))
+}
+
+func (p *Proxy) apply(ctx context.Context, view plane.View) error {
+	failures := routes.Failures{}
+	for _, route := range view.Table.Routes {
+		if (route.Ingress == nil) == (route.Egress == nil) {
+			failures[route.ID] = routes.Failure{Reason: "RouteUnsupported", Message: "this proxy does not know the kind of route; update its image"}
+		}
+	}
+	for _, pl := range p.planes {
+		if err := pl.Apply(ctx, view, failures); err != nil {
+			return err
+		}
+	}
+	p.flows.Keep(view.Table)
+	if p.ack.Revision != view.Table.Revision {
+		p.config.Log.Info("Serving a new route table", "revision", view.Table.Revision, "routes", len(view.Table.Routes), "failed", len(failures))
+		for id, failure := range failures {
+			p.config.Log.V(1).Info("A route is not served", "route", id, "reason", failure.Reason, "message", failure.Message)
+		}
+	}
+	p.ack.Revision, p.ack.Device, p.ack.Failed = view.Table.Revision, view.Device.Digest(), failures.Compact()
+	return nil
+}
+
+// shutDown keeps following the table while it withdraws and drains, so that a route removed meanwhile is cut.
+func (p *Proxy) shutDown(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, p.config.GracePeriod-exitMargin)
+	defer cancel()
+	p.config.Log.Info("Stopping: withdrawing, then draining")
+	p.ack.Stopping = true
+	waits := make([]func(context.Context), len(p.planes))
+	for i, pl := range p.planes {
+		waits[i] = pl.Withdraw()
+	}
+	go func() {
+		defer cancel()
+		var wg sync.WaitGroup
+		for _, wait := range waits {
+			wg.Go(func() { wait(ctx) })
+		}
+		wg.Wait()
+		p.flows.Drain(ctx)
+	}()
+	return p.follow(ctx)
+}

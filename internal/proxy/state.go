@@ -1,0 +1,159 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/kube/kubetypes"
+	"tailscale.com/tailcfg"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const writeTimeout = 5 * time.Second
+
+var notInSecretKey = regexp.MustCompile(`[^-._a-zA-Z0-9]`)
+
+// stateSecret keeps the device's identity and reports to the manager, under the same keys as the stock image.
+type stateSecret struct {
+	config Config
+
+	mu sync.Mutex
+	// private is tailscaled's state. It is served from memory, so that the device does not need the API server.
+	private map[string][]byte
+	// stored is the newest version of the Secret that has been seen.
+	stored *corev1.Secret
+	// own holds the private state that is to be in the Secret. Every report restores any of it that is missing.
+	own     map[string][]byte
+	changed func()
+}
+
+func openState(ctx context.Context, c Config, changed func()) (*stateSecret, error) {
+	secret, err := c.Kube.Secrets(c.Namespace).Get(ctx, c.StateSecret, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the state Secret: %w", err)
+	}
+	s := &stateSecret{config: c, private: map[string][]byte{}, stored: secret, own: map[string][]byte{}, changed: changed}
+	maps.Copy(s.private, secret.Data)
+	for key, value := range secret.Data {
+		if strings.HasPrefix(key, "_") || strings.HasPrefix(key, "profile-") {
+			s.own[key] = value
+		}
+	}
+	watch(ctx, c, "secrets", c.StateSecret, &corev1.Secret{}, func(secret *corev1.Secret) {
+		if s.saw(secret) {
+			changed()
+		}
+	})
+	return s, nil
+}
+
+// saw reports whether secret is newer than any seen before.
+func (s *stateSecret) saw(secret *corev1.Secret) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if order, err := resourceversion.CompareResourceVersion(secret.ResourceVersion, s.stored.ResourceVersion); err == nil && order <= 0 {
+		return false
+	}
+	s.stored = secret
+	return true
+}
+
+// ReadState implements ipn.StateStore.
+func (s *stateSecret) ReadState(id ipn.StateKey) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value := s.private[notInSecretKey.ReplaceAllString(string(id), "_")]; value != nil {
+		return value, nil
+	}
+	return nil, ipn.ErrStateNotExist
+}
+
+// WriteState implements ipn.StateStore. Only the machine key is written at once: it is how the manager finds a
+// device whose Pod died as it logged in. The rest goes out with the next report, so that traffic and withdrawal
+// never wait for the API server.
+func (s *stateSecret) WriteState(id ipn.StateKey, value []byte) error {
+	key := notInSecretKey.ReplaceAllString(string(id), "_")
+	if id == ipn.MachineKeyStateKey {
+		if err := s.write(context.Background(), map[string][]byte{key: value}); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.private[key] = bytes.Clone(value)
+	// The serve config is rebuilt from the table, and would grow with it.
+	if !strings.HasPrefix(string(id), "_serve/") {
+		s.own[key] = s.private[key]
+		s.changed()
+	}
+	return nil
+}
+
+// report publishes the device's identity and the acknowledgement.
+func (s *stateSecret) report(ctx context.Context, self *ipnstate.PeerStatus, ack *routes.Ack) error {
+	addresses, err := json.Marshal(self.TailscaleIPs)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, map[string][]byte{
+		kubetypes.KeyPodUID:         []byte(s.config.PodUID),
+		kubetypes.KeyCapVer:         []byte(strconv.Itoa(int(tailcfg.CurrentCapabilityVersion))),
+		kubetypes.KeyDeviceID:       []byte(self.ID),
+		kubetypes.KeyDeviceFQDN:     []byte(self.DNSName),
+		kubetypes.KeyDeviceIPs:      addresses,
+		kubetypes.KeyReissueAuthkey: nil,
+		routes.AckKey:               ack.Encode(),
+	})
+}
+
+// reportLoggedOut takes back the acknowledgement and, if the device cannot log in, asks for a new key.
+func (s *stateSecret) reportLoggedOut(ctx context.Context, needsKey bool) error {
+	data := map[string][]byte{routes.AckKey: nil}
+	if needsKey {
+		data[kubetypes.KeyReissueAuthkey] = []byte{}
+	}
+	return s.write(ctx, data)
+}
+
+// write stores those of the values, and of the process's own state, that differ from the Secret's. nil removes a key.
+func (s *stateSecret) write(ctx context.Context, data map[string][]byte) error {
+	s.mu.Lock()
+	maps.Copy(data, s.own)
+	maps.DeleteFunc(data, func(key string, value []byte) bool {
+		old, present := s.stored.Data[key]
+		return present == (value != nil) && bytes.Equal(old, value)
+	})
+	s.mu.Unlock()
+	if len(data) == 0 {
+		return nil
+	}
+	patch, err := json.Marshal(struct {
+		Data map[string][]byte `json:"data"`
+	}{data})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	secret, err := s.config.Kube.Secrets(s.config.Namespace).Patch(ctx, s.config.StateSecret, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return fmt.Errorf("writing the state Secret: %w", err)
+	}
+	s.saw(secret)
+	return nil
+}

@@ -1,0 +1,33 @@
+// Package config admits Tailnets and ProxyClasses.
+package config
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/validate"
+	"github.com/tailspan/tailspan/internal/webhook/admit"
+)
+
+// +kubebuilder:webhook:path=/validate-config-tailspan-dev-v1alpha1-tailnet,mutating=false,failurePolicy=fail,sideEffects=None,groups=config.tailspan.dev,resources=tailnets,verbs=create;update,versions=v1alpha1,name=tailnets.config.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
+// +kubebuilder:webhook:path=/validate-config-tailspan-dev-v1alpha1-proxyclass,mutating=false,failurePolicy=fail,sideEffects=None,groups=config.tailspan.dev,resources=proxyclasses,verbs=create;update,versions=v1alpha1,name=proxyclasses.config.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
+
+// Setup adds the group's webhooks to the manager.
+func Setup(mgr ctrl.Manager) error {
+	return errors.Join(
+		admit.Register(mgr, &configv1alpha1.Tailnet{}, admit.Checks[*configv1alpha1.Tailnet]{Object: validate.Tailnet, Change: tailnetChange}),
+		admit.Register(mgr, &configv1alpha1.ProxyClass{}, admit.Checks[*configv1alpha1.ProxyClass]{Object: validate.ProxyClass}),
+	)
+}
+
+func tailnetChange(_ context.Context, t, old *configv1alpha1.Tailnet) (admission.Warnings, field.ErrorList) {
+	if old == nil || old.Spec.ControlURL() == t.Spec.ControlURL() {
+		return nil, nil
+	}
+	return admission.Warnings{"spec.loginURL: every device restarts; if this is another control server, those on the old one stay there"}, nil
+}

@@ -1,0 +1,87 @@
+// Package connector admits Connectors.
+package connector
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/tailspan/tailspan/api/common"
+	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
+	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/validate"
+	"github.com/tailspan/tailspan/internal/webhook/admit"
+)
+
+// +kubebuilder:webhook:path=/validate-connector-tailspan-dev-v1alpha1-connector,mutating=false,failurePolicy=fail,sideEffects=None,groups=connector.tailspan.dev,resources=connectors,verbs=create;update,versions=v1alpha1,name=connectors.connector.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
+
+const maxWarnings = 10
+
+type checker struct {
+	cache  client.Reader
+	claims *claims.Registry
+}
+
+// Setup adds the Connector webhook to the manager.
+func Setup(mgr ctrl.Manager, registry *claims.Registry) error {
+	return admit.Register(mgr, &connectorv1alpha1.Connector{}, admit.Checks[*connectorv1alpha1.Connector]{
+		Object: func(c *connectorv1alpha1.Connector) field.ErrorList {
+			_, errs := validate.Connector(c)
+			return errs
+		},
+		Change: checker{cache: mgr.GetClient(), claims: registry}.change,
+	})
+}
+
+func (k checker) change(ctx context.Context, c, old *connectorv1alpha1.Connector) (admission.Warnings, field.ErrorList) {
+	path := field.NewPath("spec", "hostname")
+	if c.Spec.HostnamePrefix != "" {
+		path = field.NewPath("spec", "hostnamePrefix")
+	}
+	return k.overlaps(ctx, c), k.claims.Check(ctx, path, kube.RefTo("Connector", c), names(c), names(old))
+}
+
+func names(c *connectorv1alpha1.Connector) []claims.Name {
+	if c == nil {
+		return nil
+	}
+	return claims.On(c.Spec.Tailnet, validate.ConnectorHostnames(c))
+}
+
+// overlaps warns of routes that partly overlap another Connector's. Equal ones are how failover is set up.
+func (k checker) overlaps(ctx context.Context, c *connectorv1alpha1.Connector) admission.Warnings {
+	var all connectorv1alpha1.ConnectorList
+	if err := k.cache.List(ctx, &all, client.UnsafeDisableDeepCopy); err != nil {
+		return admission.Warnings{"the routes were not compared with other Connectors': " + err.Error()}
+	}
+	ours, _ := validate.Connector(c)
+	var warnings admission.Warnings
+	for i := range all.Items {
+		other := &all.Items[i]
+		if other.Name != c.Name && common.TailnetName(other.Spec.Tailnet) == common.TailnetName(c.Spec.Tailnet) {
+			theirs, _ := validate.Connector(other)
+			warnings = append(warnings, partialOverlaps(ours, theirs, other.Name)...)
+		}
+	}
+	return warnings[:min(len(warnings), maxWarnings)]
+}
+
+func partialOverlaps(ours, theirs []netip.Prefix, owner string) []string {
+	var warnings []string
+	for _, a := range ours {
+		for _, b := range theirs {
+			if a != b && a.Overlaps(b) {
+				warnings = append(warnings, fmt.Sprintf(
+					"spec.subnetRouter.advertiseRoutes: %s overlaps %s of Connector %s; the narrower route wins, with no failover between them",
+					a, b, owner))
+			}
+		}
+	}
+	return warnings
+}

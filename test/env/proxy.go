@@ -1,0 +1,95 @@
+package env
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tailspan/tailspan/internal/proxy"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// proxyGracePeriod is shorter than a real Pod's, to keep the suites quick.
+const proxyGracePeriod = 6 * time.Second
+
+type proxyProcess struct {
+	node    *Node
+	pod     *corev1.Pod
+	ips     []netip.Addr
+	current atomic.Pointer[proxy.Proxy]
+}
+
+func (p *proxyProcess) ready() bool {
+	current := p.current.Load()
+	return current != nil && current.Ready()
+}
+
+func (p *proxyProcess) run(ctx context.Context) {
+	log := logf.Log.WithName("proxy").WithValues("pod", p.pod.Name)
+	if err := p.serve(ctx); err != nil {
+		log.Info("The proxy has exited", "error", err.Error())
+	}
+}
+
+func (p *proxyProcess) serve(ctx context.Context) error {
+	kube, err := corev1client.NewForConfig(p.node.env.AsServiceAccount(p.pod.Spec.ServiceAccountName))
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "tailspan-proxy")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	current := proxy.New(proxy.Config{
+		Kube: kube, Namespace: Namespace, Fleet: envOf(p.pod, routes.EnvFleet),
+		ConfigSecret: envOf(p.pod, routes.EnvConfigSecret), StateSecret: envOf(p.pod, routes.EnvStateSecret),
+		PodUID: string(p.pod.UID), PodIPs: p.ips, Dir: dir, GracePeriod: proxyGracePeriod,
+		ListenHost: Loopback(p.ips[0]).String(), DialCluster: p.node.dial,
+		Metrics: prometheus.NewRegistry(), Log: logf.Log.WithName("proxy").WithValues("pod", p.pod.Name),
+	})
+	p.current.Store(current)
+	defer p.current.Store(nil)
+	return current.Run(ctx)
+}
+
+// AsServiceAccount returns the config of one of the manager namespace's ServiceAccounts.
+func (e *Env) AsServiceAccount(name string) *rest.Config {
+	config := rest.CopyConfig(e.Config)
+	config.Impersonate.UserName = "system:serviceaccount:" + Namespace + ":" + name
+	return config
+}
+
+// Route makes the proxies' connections to a "host:port" in the cluster go to a loopback server until the spec
+// ends. envtest has no cluster network, so all others are refused.
+func (n *Node) Route(cluster, loopback string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.backends[cluster] = loopback
+	DeferCleanup(func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.backends, cluster)
+	})
+}
+
+func (n *Node) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	n.mu.Lock()
+	loopback, ok := n.backends[address]
+	n.mu.Unlock()
+	if !ok {
+		return nil, fmt.Errorf("nothing in the cluster listens on %s", address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, loopback)
+}

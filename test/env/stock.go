@@ -1,0 +1,149 @@
+package env
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"tailscale.com/ipn"
+	"tailscale.com/ipn/conffile"
+	"tailscale.com/kube/kubetypes"
+	"tailscale.com/types/key"
+
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/test/offline"
+)
+
+// controlServers maps URLs to the offline tailnets that AddTailnet has started.
+var controlServers sync.Map
+
+// stockProcess plays the stock image. Its config goes through tailscaled's own parser and preference rules, and,
+// like a mounted Secret, is read again only when the Pod changes.
+type stockProcess struct {
+	node *Node
+	pod  *corev1.Pod
+	up   atomic.Bool
+
+	secrets corev1client.SecretInterface
+	server  *offline.Server
+	prefs   *ipn.Prefs
+	authKey string
+}
+
+func (s *stockProcess) ready() bool { return s.up.Load() }
+
+func (s *stockProcess) run(ctx context.Context) {
+	kube, err := corev1client.NewForConfig(s.node.env.AsServiceAccount(s.pod.Spec.ServiceAccountName))
+	if err != nil {
+		return
+	}
+	s.secrets, s.prefs = kube.Secrets(Namespace), ipn.NewPrefs()
+	state, err := s.secrets.Get(ctx, envOf(s.pod, routes.EnvStateSecret), metav1.GetOptions{})
+	if err != nil || s.loadConfig(ctx) != nil || s.write(ctx, map[string][]byte{kubetypes.KeyPodUID: []byte(s.pod.UID)}) != nil {
+		return
+	}
+	id := string(state.Data[kubetypes.KeyDeviceID])
+	if id == "" {
+		machine := key.NewMachine()
+		text, _ := machine.MarshalText()
+		if s.write(ctx, map[string][]byte{string(ipn.MachineKeyStateKey): text}) != nil {
+			return
+		}
+		device, _ := s.server.Login(s.authKey, s.prefs.Hostname, machine.Public())
+		id = device.ID
+	}
+	s.serve(ctx, id)
+	if ctx.Err() == nil && s.write(ctx, map[string][]byte{kubetypes.KeyReissueAuthkey: []byte(s.authKey)}) == nil {
+		<-ctx.Done()
+	}
+}
+
+// serve returns when the Pod stops or the device is no longer logged in.
+func (s *stockProcess) serve(ctx context.Context, id string) {
+	defer s.up.Store(false)
+	_ = s.server.SetOnline(id, true)
+	defer func() { _ = s.server.SetOnline(id, false) }()
+	var written map[string][]byte
+	for annotations := s.pod.Annotations; ctx.Err() == nil; time.Sleep(nodeTick) {
+		var pod corev1.Pod
+		if s.node.cache.Get(ctx, client.ObjectKeyFromObject(s.pod), &pod) == nil && !reflect.DeepEqual(pod.Annotations, annotations) {
+			annotations = pod.Annotations
+			_ = s.loadConfig(ctx)
+		}
+		_ = s.server.Advertise(id, s.prefs.Hostname, s.prefs.AdvertiseRoutes)
+		devices := s.server.Devices()
+		i := slices.IndexFunc(devices, func(d offline.Device) bool { return d.ID == id && !d.Expired })
+		if i < 0 {
+			return
+		}
+		addresses, _ := json.Marshal(devices[i].Addresses)
+		state := map[string][]byte{
+			kubetypes.KeyDeviceID: []byte(id), kubetypes.KeyDeviceFQDN: []byte(devices[i].Name + "."), kubetypes.KeyDeviceIPs: addresses,
+			string(ipn.CurrentProfileStateKey): []byte("profile-0001"), "profile-0001": s.prefs.ToBytes(),
+		}
+		if !reflect.DeepEqual(state, written) && s.write(ctx, state) == nil {
+			written = state
+			s.up.Store(true)
+		}
+	}
+}
+
+func (s *stockProcess) loadConfig(ctx context.Context) error {
+	var secret corev1.Secret
+	for _, volume := range s.pod.Spec.Volumes {
+		if volume.Secret != nil {
+			if err := s.node.env.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: volume.Secret.SecretName}, &secret); err != nil {
+				return err
+			}
+		}
+	}
+	config, err := parseStockConfig(secret.Data[fleet.StockConfigKey])
+	if err != nil {
+		return err
+	}
+	edits, err := config.Parsed.ToPrefs()
+	if err != nil {
+		return err
+	}
+	s.prefs.ApplyEdits(&edits)
+	if config.Parsed.AuthKey != nil {
+		s.authKey = *config.Parsed.AuthKey
+	}
+	server, _ := controlServers.Load(s.prefs.ControlURL)
+	if s.server, _ = server.(*offline.Server); s.server == nil {
+		return fmt.Errorf("no control server at %s", s.prefs.ControlURL)
+	}
+	return nil
+}
+
+func parseStockConfig(data []byte) (*conffile.Config, error) {
+	file, err := os.CreateTemp("", "tailspan-config")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
+	}
+	return conffile.Load(file.Name())
+}
+
+func (s *stockProcess) write(ctx context.Context, data map[string][]byte) error {
+	patch, _ := json.Marshal(corev1.Secret{Data: data})
+	_, err := s.secrets.Patch(ctx, envOf(s.pod, routes.EnvStateSecret), types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
