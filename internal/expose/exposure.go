@@ -4,7 +4,6 @@ package expose
 
 import (
 	"net/netip"
-	"time"
 
 	"github.com/tailspan/tailspan/api/common"
 	"github.com/tailspan/tailspan/internal/condition"
@@ -19,7 +18,6 @@ type Exposure struct {
 
 // Placement says where on the tailnet an object goes. It follows from the object's metadata.
 type Placement struct {
-	Created time.Time
 	// Pool names an IngressPool. Blank asks for a dedicated device.
 	Pool string
 	// Hostname is the label of the device or the Tailscale Service, and ZoneLabel the label in a zone.
@@ -50,6 +48,8 @@ type Outcome struct {
 	Mode Mode
 	// Problem is nil once a live proxy has acknowledged the route.
 	Problem *condition.Problem
+	// Unsupported says what part of a live exposure its mode cannot carry.
+	Unsupported *condition.Problem
 	// Hostname is the full name and Addresses are where it answers, as far as they are known.
 	Hostname  string
 	Addresses []netip.Addr

@@ -1,0 +1,29 @@
+package expose
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/names"
+	"github.com/tailspan/tailspan/internal/validate"
+)
+
+// PlacementOf reads an object's annotations.
+func PlacementOf(obj client.Object) (Placement, field.ErrorList) {
+	device, hostname, deviceErrs := annotation.Device(obj)
+	serviceName, nameErrs := annotation.Label(obj, annotation.ServiceName)
+	shared, sharedErrs := annotation.Bool(obj, annotation.ShareService)
+	p := Placement{
+		Pool: annotation.Get(obj, annotation.ProxyGroup), Hostname: hostname, ZoneLabel: serviceName,
+		Tags: device.Tags, ProxyClass: device.ProxyClass, Tailnet: device.Tailnet, Shared: shared,
+	}
+	if annotation.Get(obj, annotation.Hostname) != "" {
+		p.ZoneLabel = cmp.Or(p.ZoneLabel, hostname)
+	}
+	p.ZoneLabel = cmp.Or(p.ZoneLabel, names.Label(obj.GetName()+"-"+obj.GetNamespace(), ""))
+	return p, slices.Concat(deviceErrs, nameErrs, sharedErrs, validate.ObjectName(annotation.Path(annotation.ProxyGroup), p.Pool, "pool"))
+}
