@@ -14,6 +14,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services/status
+  verbs:
+  - patch
+- apiGroups:
   - admissionregistration.k8s.io
   resources:
   - validatingwebhookconfigurations
@@ -61,11 +67,34 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - events.k8s.io
   resources:
   - events
   verbs:
   - create
+  - patch
+- apiGroups:
+  - ingress.tailspan.dev
+  resources:
+  - ingresspools
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ingress.tailspan.dev
+  resources:
+  - ingresspools/status
+  verbs:
   - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1

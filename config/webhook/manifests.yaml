@@ -33,6 +33,29 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /validate-ingress-tailspan-dev-v1alpha1-ingresspool
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!has(object.metadata.deletionTimestamp)'
+    name: not-being-deleted
+  name: ingresspools.ingress.tailspan.dev
+  rules:
+  - apiGroups:
+    - ingress.tailspan.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ingresspools
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-config-tailspan-dev-v1alpha1-proxyclass
   failurePolicy: Fail
   matchConditions:
@@ -50,6 +73,33 @@ webhooks:
     resources:
     - proxyclasses
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-exposed-service
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: (has(object.metadata.annotations) && ('tailscale.com/expose' in object.metadata.annotations
+      || (object.spec.type == 'LoadBalancer' && object.metadata.annotations.exists(k,
+      k.startsWith('tailscale.com/') || k.startsWith('tailspan.dev/'))))) || (has(object.spec.loadBalancerClass)
+      && object.spec.loadBalancerClass == 'tailscale')
+    name: asks-for-tailspan
+  name: services.ingress.tailspan.dev
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+  sideEffects: None
+  timeoutSeconds: 3
 - admissionReviewVersions:
   - v1
   clientConfig:

@@ -26,11 +26,14 @@ import (
 	"github.com/tailspan/tailspan/internal/condition"
 	configcontroller "github.com/tailspan/tailspan/internal/controller/config"
 	connectorcontroller "github.com/tailspan/tailspan/internal/controller/connector"
+	ingresscontroller "github.com/tailspan/tailspan/internal/controller/ingress"
+	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/tailnet"
 	configwebhook "github.com/tailspan/tailspan/internal/webhook/config"
 	connectorwebhook "github.com/tailspan/tailspan/internal/webhook/connector"
+	ingresswebhook "github.com/tailspan/tailspan/internal/webhook/ingress"
 )
 
 // Options are the manager's settings.
@@ -73,14 +76,19 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 		Tailnets: tailnet.NewRegistry(mgr.GetClient(), o.Fleet.Namespace), Claims: claims.NewRegistry(),
 		Reporter: condition.Reporter{Events: mgr.GetEventRecorder("tailspan")},
 	}
+	hub := expose.NewHub(fleets)
 	return mgr, errors.Join(
 		fleets.Index(ctx, mgr.GetFieldIndexer()),
+		kube.IndexEndpoints(ctx, mgr.GetFieldIndexer()),
 
 		configcontroller.Setup(ctx, mgr, fleets),
 		configwebhook.Setup(mgr),
 
 		connectorcontroller.Setup(ctx, mgr, fleets),
 		connectorwebhook.Setup(mgr, fleets.Claims),
+
+		ingresscontroller.Setup(ctx, mgr, fleets, hub, o.DefaultLoadBalancer),
+		ingresswebhook.Setup(mgr, fleets, hub, o.DefaultLoadBalancer),
 	)
 }
 

@@ -123,3 +123,11 @@ func clip(s string, limit int) string {
 	}
 	return strings.ToValidUTF8(s[:limit-3], "") + "..."
 }
+
+// Timeless returns the problem without its time to retry, for those who only report it. It returns nil for nil.
+func (p *Problem) Timeless() *Problem {
+	if p == nil {
+		return nil
+	}
+	return &Problem{Reason: p.Reason, Message: p.Message, Waiting: p.Waiting}
+}

@@ -16,6 +16,9 @@ type Exposure struct {
 	Ports []routes.Port
 }
 
+// Ingress returns the part of the object's route that is the same in every mode.
+func (e *Exposure) Ingress() *routes.Ingress { return &routes.Ingress{Ports: e.Ports} }
+
 // Placement says where on the tailnet an object goes. It follows from the object's metadata.
 type Placement struct {
 	// Pool names an IngressPool. Blank asks for a dedicated device.

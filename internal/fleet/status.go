@@ -84,9 +84,7 @@ func (s *Status) RouteProblem(route routes.Route) *condition.Problem {
 	case waits || s.Problem == nil:
 		return condition.Waiting(ReasonRoutePending, "waiting for the proxies to acknowledge the route")
 	}
-	p := *s.Problem
-	p.RetryAfter = 0
-	return &p
+	return s.Problem.Timeless()
 }
 
 // Fill writes the fleet's part of its parent's status.

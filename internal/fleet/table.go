@@ -152,3 +152,21 @@ func keepZoneNames(registry *claims.Registry, id ID, tailnet string, t *routes.T
 	}
 	registry.Keep(id.ZonePlace(), held)
 }
+
+// CachedTable returns what the cache has of a fleet's table. Unlike Table, it is safe outside the fleet's reconciler.
+func (m *Manager) CachedTable(ctx context.Context, id ID) (*routes.Table, error) {
+	table, _, err := readTable(id, func(name string) (*corev1.ConfigMap, error) {
+		return kube.Find[corev1.ConfigMap](ctx, m.Client, m.Namespace, name)
+	})
+	return table, err
+}
+
+// ClearTable empties the table of a fleet that is about to be removed. Its proxies then cut their connections
+// and stop at once, instead of draining what is no longer meant to be reachable.
+func (m *Manager) ClearTable(ctx context.Context, id ID) error {
+	table, err := m.Table(ctx, id)
+	if err == nil && len(table.Routes) > 0 {
+		_, err = m.WriteTable(ctx, id, "", routes.Settings{}, nil)
+	}
+	return err
+}

@@ -148,8 +148,7 @@ func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
 	for i := range next.Routes {
 		r := &next.Routes[i]
 		old, ok := t.Route(r.ID)
-		r.Since = old.Since
-		if !ok || !sameJSON(*r, old) {
+		if r.Since = old.Since; !ok || !Same(*r, old) {
 			r.Since, changed = next.Revision, true
 		}
 	}
@@ -158,6 +157,15 @@ func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
 	}
 	return next
 }
+
+// Same reports whether two routes differ in nothing but Since.
+func Same(a, b Route) bool {
+	a.Since = b.Since
+	return sameJSON(a, b)
+}
+
+// SamePorts reports whether two lists of ports would be stored alike.
+func SamePorts(a, b []Port) bool { return sameJSON(a, b) }
 
 func byID(a, b Route) int { return strings.Compare(a.ID, b.ID) }
 

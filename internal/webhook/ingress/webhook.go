@@ -1,0 +1,109 @@
+// Package ingress admits IngressPools and exposed Services.
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/expose"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/validate"
+	"github.com/tailspan/tailspan/internal/webhook/admit"
+)
+
+// +kubebuilder:webhook:path=/validate-ingress-tailspan-dev-v1alpha1-ingresspool,mutating=false,failurePolicy=fail,sideEffects=None,groups=ingress.tailspan.dev,resources=ingresspools,verbs=create;update,versions=v1alpha1,name=ingresspools.ingress.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
+// +kubebuilder:webhook:path=/validate-exposed-service,mutating=false,failurePolicy=ignore,timeoutSeconds=3,sideEffects=None,groups="",resources=services,verbs=create;update,versions=v1,name=services.ingress.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"asks-for-tailspan","expression":"(has(object.metadata.annotations) && ('tailscale.com/expose' in object.metadata.annotations || (object.spec.type == 'LoadBalancer' && object.metadata.annotations.exists(k, k.startsWith('tailscale.com/') || k.startsWith('tailspan.dev/'))))) || (has(object.spec.loadBalancerClass) && object.spec.loadBalancerClass == 'tailscale')"}]}`
+
+type checker struct {
+	fleets              *fleet.Manager
+	hub                 *expose.Hub
+	defaultLoadBalancer bool
+}
+
+// Setup adds the group's webhooks to the manager.
+func Setup(mgr ctrl.Manager, fleets *fleet.Manager, hub *expose.Hub, defaultLoadBalancer bool) error {
+	k := checker{fleets: fleets, hub: hub, defaultLoadBalancer: defaultLoadBalancer}
+	return errors.Join(
+		admit.Register(mgr, &ingressv1alpha1.IngressPool{}, admit.Checks[*ingressv1alpha1.IngressPool]{Object: k.pool, Change: k.poolChange}),
+		admit.Register(mgr, &corev1.Service{}, admit.Checks[*corev1.Service]{
+			Path: "/validate-exposed-service", Object: k.service, Change: k.serviceWarnings,
+		}),
+	)
+}
+
+func (checker) pool(p *ingressv1alpha1.IngressPool) field.ErrorList {
+	_, errs := validate.IngressPool(p)
+	return errs
+}
+
+func (k checker) poolChange(ctx context.Context, p, old *ingressv1alpha1.IngressPool) (admission.Warnings, field.ErrorList) {
+	errs := k.fleets.Claims.Check(ctx, field.NewPath("spec", "hostnamePrefix"), kube.RefTo(expose.PoolKind, p), names(p), names(old))
+	if old != nil && reflect.DeepEqual(old.Spec.Zone, p.Spec.Zone) {
+		return nil, errs
+	}
+	var pools ingressv1alpha1.IngressPoolList
+	if err := k.fleets.Client.List(ctx, &pools); err != nil {
+		return nil, append(errs, field.InternalError(field.NewPath("spec", "zone"), err))
+	}
+	zone, _ := validate.IngressPool(p)
+	for i := range pools.Items {
+		errs = append(errs, validate.ZoneApart(p, zone, &pools.Items[i])...)
+	}
+	// The reconciler checks again, so as much of the table as can be read will do.
+	table, _ := k.fleets.CachedTable(ctx, expose.PoolID(p.Name))
+	var warnings admission.Warnings
+	if len(table.Routes) > 0 && (table.Zone == nil) != (zone == nil) {
+		warnings = append(warnings, fmt.Sprintf("spec.zone: the %d objects on this pool get new names and addresses", len(table.Routes)))
+	}
+	return warnings, append(errs, validate.ZoneHolds(zone, table)...)
+}
+
+func names(p *ingressv1alpha1.IngressPool) []claims.Name {
+	if p == nil {
+		return nil
+	}
+	return claims.On(p.Spec.Tailnet, validate.IngressPoolHostnames(p))
+}
+
+func (k checker) service(svc *corev1.Service) field.ErrorList {
+	if !annotation.WantsIngress(svc, k.defaultLoadBalancer) {
+		return nil
+	}
+	_, errs := expose.ParseService(svc)
+	return errs
+}
+
+// serviceWarnings covers what is no reason to refuse a Service: a name in use, for one, may be about to be freed.
+func (k checker) serviceWarnings(ctx context.Context, svc, _ *corev1.Service) (admission.Warnings, field.ErrorList) {
+	var warnings admission.Warnings
+	if _, errs := annotation.Bool(svc, annotation.Expose); len(errs) > 0 {
+		warnings = append(warnings, errs[0].Error()+"; it counts as false")
+	}
+	request, errs := expose.ParseService(svc)
+	if !annotation.WantsIngress(svc, k.defaultLoadBalancer) || len(errs) > 0 {
+		return warnings, nil
+	}
+	if len(svc.Spec.LoadBalancerSourceRanges) > 0 {
+		warnings = append(warnings, "spec.loadBalancerSourceRanges does not apply on the tailnet; limit access in the policy file")
+	}
+	if request.Pool != "" && (request.ProxyClass != "" || request.Tailnet != "") {
+		warnings = append(warnings, fmt.Sprintf("IngressPool %s decides the ProxyClass and the Tailnet; the Service's own are not used", request.Pool))
+	}
+	// Without the names there is just no warning.
+	wanted, _ := k.hub.Names(ctx, svc.Namespace, &request.Placement)
+	for _, conflict := range k.fleets.Claims.Check(ctx, annotation.Path(annotation.Hostname), kube.RefTo("Service", svc), wanted, nil) {
+		warnings = append(warnings, fmt.Sprintf("the name %q %s", conflict.BadValue, conflict.Detail))
+	}
+	return warnings, nil
+}

@@ -1,0 +1,205 @@
+// Package zone gives out the addresses of an ingress pool's ranges.
+package zone
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	// Quarantine is the least time before a released address is given out again. It is well above the zone's TTL.
+	Quarantine = 30 * time.Second
+	// memory is how long a released address is passed over while others are free.
+	memory = 10 * time.Minute
+	// maxReleased keeps the list inside the table's head.
+	maxReleased = 10_000
+	// A range's first address names it, the second is the nameserver and, in IPv4, the last is for broadcast.
+	firstHost = 2
+	// maxHostBits bounds the part of a huge IPv6 range that is used.
+	maxHostBits = 32
+)
+
+// Capacity returns how many addresses a range has for routes.
+func Capacity(r netip.Prefix) int64 {
+	size := int64(1)<<min(r.Addr().BitLen()-r.Bits(), maxHostBits) - firstHost
+	if r.Addr().Is4() {
+		size--
+	}
+	return max(size, 0)
+}
+
+// host returns the nth address that a range has for routes.
+func host(r netip.Prefix, n int64) netip.Addr {
+	bytes := r.Addr().AsSlice()
+	low := bytes[len(bytes)-4:]
+	binary.BigEndian.PutUint32(low, binary.BigEndian.Uint32(low)+uint32(n+firstHost))
+	address, _ := netip.AddrFromSlice(bytes)
+	return address
+}
+
+// Usable reports whether a route can have the address in the range.
+func Usable(r netip.Prefix, a netip.Addr) bool {
+	return r.Contains(a) && a.Compare(routes.Nameserver(r)) > 0 && (a.Is6() || r.Contains(a.Next()))
+}
+
+// Allocator turns one table's allocations into the next one's. Keep or Take must be called for every route
+// that is to stay.
+type Allocator struct {
+	ranges []netip.Prefix
+	now    time.Time
+	// had and has hold each route's addresses before and after.
+	had, has map[string][]netip.Addr
+	// taken holds every address that a route had or has, and count says how many of them each range has.
+	taken    map[netip.Addr]bool
+	count    []int64
+	released []routes.Released
+	resting  map[netip.Addr]bool
+	changed  bool
+}
+
+// NewAllocator starts from the allocations in a table.
+func NewAllocator(ranges []netip.Prefix, t *routes.Table, now time.Time) *Allocator {
+	a := &Allocator{
+		ranges: ranges, now: now, count: make([]int64, len(ranges)), resting: map[netip.Addr]bool{},
+		had: make(map[string][]netip.Addr, len(t.Routes)), has: make(map[string][]netip.Addr, len(t.Routes)),
+		taken: make(map[netip.Addr]bool, len(t.Routes)),
+	}
+	if t.Zone == nil {
+		return a
+	}
+	a.released = slices.Clone(t.Zone.Released)
+	for _, r := range a.released {
+		a.resting[r.Address] = true
+	}
+	for _, route := range t.Routes {
+		if route.Ingress != nil {
+			a.had[route.ID] = route.Ingress.Addresses
+			for _, address := range route.Ingress.Addresses {
+				a.take(address)
+			}
+		}
+	}
+	return a
+}
+
+func (a *Allocator) take(address netip.Addr) {
+	a.taken[address] = true
+	for i, r := range a.ranges {
+		if Usable(r, address) {
+			a.count[i]++
+		}
+	}
+}
+
+// Keep leaves a route exactly the addresses that it had.
+func (a *Allocator) Keep(id string) { a.has[id] = a.had[id] }
+
+// Offer returns the address that a route would have in each range, in the order of the ranges, or else a range
+// that has none left. It changes nothing.
+func (a *Allocator) Offer(id string) (addresses []netip.Addr, full netip.Prefix) {
+	for i, r := range a.ranges {
+		var address netip.Addr
+		if j := slices.IndexFunc(a.had[id], func(had netip.Addr) bool { return Usable(r, had) }); j >= 0 {
+			address = a.had[id][j]
+		} else if address = a.find(i, id); !address.IsValid() {
+			return nil, r
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, netip.Prefix{}
+}
+
+// Take gives a route the addresses that it was last offered.
+func (a *Allocator) Take(id string, addresses []netip.Addr) {
+	for _, address := range addresses {
+		if !a.taken[address] {
+			a.take(address)
+			a.changed = true
+		}
+	}
+	a.has[id] = addresses
+}
+
+// find starts from a hash of the ID, so that a table that is lost comes back mostly the same.
+func (a *Allocator) find(index int, id string) netip.Addr {
+	r, capacity := a.ranges[index], Capacity(a.ranges[index])
+	if a.count[index] >= capacity {
+		return netip.Addr{}
+	}
+	sum := sha256.Sum256([]byte(id))
+	start := int64(binary.BigEndian.Uint64(sum[:]) % uint64(capacity))
+	for n := range capacity {
+		if address := host(r, (start+n)%capacity); !a.taken[address] && !a.resting[address] {
+			return address
+		}
+	}
+	for _, old := range a.released {
+		if Usable(r, old.Address) && !a.taken[old.Address] && a.now.Sub(time.Unix(old.At, 0)) > Quarantine {
+			return old.Address
+		}
+	}
+	return netip.Addr{}
+}
+
+// Released returns the list for the next table. It changes only when an allocation has, so that the passing of
+// time alone writes nothing.
+func (a *Allocator) Released() []routes.Released {
+	var fresh []routes.Released
+	for id, addresses := range a.had {
+		for _, address := range addresses {
+			if !slices.Contains(a.has[id], address) {
+				fresh = append(fresh, routes.Released{Address: address, At: a.now.Unix()})
+			}
+		}
+	}
+	if !a.changed && len(fresh) == 0 {
+		return a.released
+	}
+	slices.SortFunc(fresh, func(x, y routes.Released) int { return x.Address.Compare(y.Address) })
+	all := append(slices.DeleteFunc(slices.Clone(a.released), func(r routes.Released) bool {
+		return a.taken[r.Address] || a.now.Sub(time.Unix(r.At, 0)) > memory
+	}), fresh...)
+	return all[max(len(all)-maxReleased, 0):]
+}
+
+// Free returns for how many more routes a table's zone has addresses, those in quarantine included.
+func Free(t *routes.Table) int64 {
+	a, free := NewAllocator(t.Zone.Ranges, t, time.Time{}), int64(math.MaxInt64)
+	for i, r := range a.ranges {
+		free = min(free, max(Capacity(r)-a.count[i], 0))
+	}
+	return free
+}
+
+// Stranded returns an address in use that new ranges would take away from its route, if there is one.
+// Dropping a whole range is no loss to a route that has an address in another.
+func Stranded(t *routes.Table, ranges []netip.Prefix) (id string, address netip.Addr) {
+	if t.Zone == nil {
+		return "", netip.Addr{}
+	}
+	for _, route := range t.Routes {
+		if route.Ingress == nil {
+			continue
+		}
+		var lost []netip.Addr
+		for _, a := range route.Ingress.Addresses {
+			if slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return Usable(r, a) }) {
+				continue
+			}
+			lost = append(lost, a)
+			if slices.ContainsFunc(t.Zone.Ranges, func(old netip.Prefix) bool { return old.Contains(a) && slices.ContainsFunc(ranges, old.Overlaps) }) {
+				return route.ID, a
+			}
+		}
+		if len(lost) > 0 && len(lost) == len(route.Ingress.Addresses) {
+			return route.ID, lost[0]
+		}
+	}
+	return "", netip.Addr{}
+}
