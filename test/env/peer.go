@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"tailscale.com/ipn"
-	"tailscale.com/ipn/store/mem"
 	"tailscale.com/tsnet"
 
 	"github.com/tailspan/tailspan/test/offline"
@@ -21,7 +20,7 @@ import (
 func StartPeer(server *offline.Server, hostname string) *tsnet.Server {
 	GinkgoHelper()
 	peer := &tsnet.Server{
-		Dir: GinkgoT().TempDir(), Store: new(mem.Store), Hostname: hostname,
+		Dir: GinkgoT().TempDir(), Hostname: hostname,
 		ControlURL: server.URL(), AuthKey: server.NewKey(), UserLogf: func(string, ...any) {},
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
