@@ -233,3 +233,15 @@ func Gauge(name string, values ...string) float64 {
 	}
 	return sum
 }
+
+// ExpectRejected checks that admission refuses to create obj, with each of the texts in one message.
+func (e *Env) ExpectRejected(obj client.Object, texts ...string) {
+	GinkgoHelper()
+	Eventually(func(g Gomega) {
+		attempt, _ := obj.DeepCopyObject().(client.Object)
+		err := e.Client.Create(context.Background(), attempt, client.DryRunAll)
+		for _, text := range texts {
+			g.Expect(err).To(MatchError(ContainSubstring("%s", text)))
+		}
+	}).WithTimeout(10 * time.Second).Should(Succeed())
+}
