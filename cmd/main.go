@@ -35,6 +35,10 @@ func (s *settings) parse() {
 	flag.StringVar(&fleet.ProxyImage, "proxy-image", os.Getenv("PROXY_IMAGE"), "Image that holds /proxy: normally the manager's own.")
 	flag.StringVar(&fleet.StockImage, "tailscale-image", cmp.Or(os.Getenv("TAILSCALE_IMAGE"), "tailscale/tailscale:v1.102.5"),
 		"Stock Tailscale image.")
+	flag.StringVar(&fleet.DefaultProxyClass, "default-proxy-class", os.Getenv("PROXY_DEFAULT_CLASS"),
+		"ProxyClass of objects that name none. Blank means the one named default, if there is one.")
+	flag.StringVar(&s.app.ServiceAccount, "service-account", os.Getenv("POD_SERVICE_ACCOUNT"),
+		"The manager's own ServiceAccount, for workload identity federation.")
 	flag.DurationVar(&fleet.Resync, "resync-period", 2*time.Minute, "How often settled objects are compared with the tailnet.")
 	flag.DurationVar(&fleet.RecoveryDelay, "recovery-delay", 15*time.Second,
 		"Least time between two attempts to bring a device back. It doubles with each, up to ten minutes.")

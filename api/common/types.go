@@ -19,6 +19,13 @@ const (
 // DefaultTailnet is the Tailnet that a blank spec.tailnet means.
 const DefaultTailnet = "default"
 
+// DefaultProxyClass is the ProxyClass that a blank spec.proxyClass means, if it exists and the manager names no other.
+const DefaultProxyClass = "default"
+
+// AnnotationAbandon, set to "true" on an object or its Tailnet, lets a deletion finish although the tailnet cannot be
+// cleaned up.
+const AnnotationAbandon = "tailspan.dev/abandon"
+
 // Tag is a tailnet policy tag, such as tag:k8s.
 // +kubebuilder:validation:MaxLength=128
 // +kubebuilder:validation:XValidation:rule="self.matches('^tag:[a-zA-Z][a-zA-Z0-9-]*$')",message="write tag:<name>, where the name starts with a letter and has only letters, digits and dashes"
@@ -114,6 +121,11 @@ type Device struct {
 	// +listType=atomic
 	// +optional
 	TailnetIPs []string `json:"tailnetIPs,omitempty"`
+
+	// StaticEndpoints are the node addresses and ports that the device was given through its ProxyClass.
+	// +listType=atomic
+	// +optional
+	StaticEndpoints []string `json:"staticEndpoints,omitempty"`
 }
 
 // TailnetName resolves a spec.tailnet value.

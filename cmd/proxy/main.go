@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,6 +93,11 @@ func configure(log logr.Logger) (proxy.Config, error) {
 	if c.GracePeriod, err = time.ParseDuration(grace + "s"); err != nil {
 		return c, fmt.Errorf("%s: %w", routes.EnvGracePeriod, err)
 	}
+	port, err := strconv.ParseUint(cmp.Or(os.Getenv(routes.EnvWireGuardPort), "0"), 10, 16)
+	if err != nil {
+		return c, fmt.Errorf("%s: %w", routes.EnvWireGuardPort, err)
+	}
+	c.WireGuardPort = uint16(port)
 	for text := range strings.SplitSeq(podIPs, ",") {
 		ip, err := netip.ParseAddr(text)
 		if err != nil {

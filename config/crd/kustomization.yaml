@@ -3,3 +3,4 @@ resources:
   - bases/config.tailspan.dev_tailnets.yaml
   - bases/connector.tailspan.dev_connectors.yaml
   - bases/ingress.tailspan.dev_ingresspools.yaml
+  - bases/peerrelay.tailspan.dev_peerrelays.yaml

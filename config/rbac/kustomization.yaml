@@ -7,3 +7,5 @@ resources:
   - leader_election_role.yaml
   - metrics_auth_role.yaml
   - metrics_reader_role.yaml
+configurations:
+  - kustomizeconfig.yaml

@@ -16,6 +16,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - services/status
   verbs:
   - patch
@@ -39,7 +46,6 @@ rules:
   - config.tailspan.dev
   resources:
   - proxyclasses
-  - tailnets
   verbs:
   - get
   - list
@@ -51,6 +57,15 @@ rules:
   - tailnets/status
   verbs:
   - patch
+- apiGroups:
+  - config.tailspan.dev
+  resources:
+  - tailnets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - connector.tailspan.dev
   resources:
@@ -96,6 +111,21 @@ rules:
   - ingresspools/status
   verbs:
   - patch
+- apiGroups:
+  - peerrelay.tailspan.dev
+  resources:
+  - peerrelays
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - peerrelay.tailspan.dev
+  resources:
+  - peerrelays/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -118,6 +148,14 @@ rules:
   - patch
   - update
   - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - controller-manager
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 - apiGroups:
   - ""
   resources:

@@ -56,6 +56,29 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /validate-peerrelay-tailspan-dev-v1alpha1-peerrelay
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!has(object.metadata.deletionTimestamp)'
+    name: not-being-deleted
+  name: peerrelays.peerrelay.tailspan.dev
+  rules:
+  - apiGroups:
+    - peerrelay.tailspan.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - peerrelays
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-config-tailspan-dev-v1alpha1-proxyclass
   failurePolicy: Fail
   matchConditions:

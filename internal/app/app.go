@@ -22,11 +22,13 @@ import (
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
 	"github.com/tailspan/tailspan/internal/claims"
 	"github.com/tailspan/tailspan/internal/condition"
 	configcontroller "github.com/tailspan/tailspan/internal/controller/config"
 	connectorcontroller "github.com/tailspan/tailspan/internal/controller/connector"
 	ingresscontroller "github.com/tailspan/tailspan/internal/controller/ingress"
+	peerrelaycontroller "github.com/tailspan/tailspan/internal/controller/peerrelay"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -34,6 +36,7 @@ import (
 	configwebhook "github.com/tailspan/tailspan/internal/webhook/config"
 	connectorwebhook "github.com/tailspan/tailspan/internal/webhook/connector"
 	ingresswebhook "github.com/tailspan/tailspan/internal/webhook/ingress"
+	peerrelaywebhook "github.com/tailspan/tailspan/internal/webhook/peerrelay"
 )
 
 // Options are the manager's settings.
@@ -42,6 +45,10 @@ type Options struct {
 	Fleet fleet.Options
 	// DefaultLoadBalancer exposes LoadBalancer Services that name no class.
 	DefaultLoadBalancer bool
+	// ServiceAccount is the manager's own, for workload identity federation.
+	ServiceAccount string
+	// Resolver looks up the relays' load balancers. The default is the system's.
+	Resolver peerrelaycontroller.Resolver
 }
 
 // Scheme returns a scheme with every kind that Tailspan uses.
@@ -52,6 +59,7 @@ func Scheme() *runtime.Scheme {
 		configv1alpha1.AddToScheme,
 		connectorv1alpha1.AddToScheme,
 		ingressv1alpha1.AddToScheme,
+		peerrelayv1alpha1.AddToScheme,
 	)
 	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
@@ -71,9 +79,10 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 	if o.Fleet.InstallationID, err = fleet.InstallationID(ctx, direct, o.Fleet.Namespace); err != nil {
 		return nil, fmt.Errorf("reading the installation ID: %w", err)
 	}
+	identity := &tailnet.Identity{Client: direct, ServiceAccount: client.ObjectKey{Namespace: o.Fleet.Namespace, Name: o.ServiceAccount}}
 	fleets := &fleet.Manager{
 		Options: o.Fleet, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Applier: kube.NewApplier(mgr.GetClient()),
-		Tailnets: tailnet.NewRegistry(mgr.GetClient(), o.Fleet.Namespace), Claims: claims.NewRegistry(),
+		Tailnets: tailnet.NewRegistry(mgr.GetClient(), o.Fleet.Namespace, identity), Claims: claims.NewRegistry(),
 		Reporter: condition.Reporter{Events: mgr.GetEventRecorder("tailspan")},
 	}
 	hub := expose.NewHub(fleets)
@@ -89,6 +98,9 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 
 		ingresscontroller.Setup(ctx, mgr, fleets, hub, o.DefaultLoadBalancer),
 		ingresswebhook.Setup(mgr, fleets, hub, o.DefaultLoadBalancer),
+
+		peerrelaycontroller.Setup(ctx, mgr, fleets, o.Resolver),
+		peerrelaywebhook.Setup(mgr, fleets.Claims),
 	)
 }
 
@@ -101,6 +113,7 @@ func cacheOptions(namespace string) cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}:                {Namespaces: local},
 			&corev1.ConfigMap{}:             {Namespaces: local},
+			&corev1.Node{}:                  {Transform: fleet.TrimNode},
 			&corev1.Pod{}:                   ours,
 			&corev1.ServiceAccount{}:        ours,
 			&appsv1.StatefulSet{}:           ours,

@@ -117,6 +117,12 @@ func (r Reporter) Warn(obj client.Object, reason, message string) {
 	r.Events.Eventf(obj, nil, corev1.EventTypeWarning, reason, "Reconcile", "%s", clip(message, maxNoteBytes))
 }
 
+// WarnOf records a warning on obj about a related object. Of warnings that differ in their message alone, the
+// recorder keeps only the first.
+func (r Reporter) WarnOf(obj, related client.Object, reason, action, message string) {
+	r.Events.Eventf(obj, related, corev1.EventTypeWarning, reason, action, "%s", clip(message, maxNoteBytes))
+}
+
 func clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s

@@ -84,6 +84,11 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 		if err != nil {
 			return unknownApproval(err)
 		}
+		if p.ApproveRoutes && len(missing(wanted, known.Approved)) > 0 {
+			if known, err = f.approve(ctx, r, wanted); err != nil {
+				return refusedApproval(err)
+			}
+		}
 		devices = append(devices, firstLabel(r.state.fqdn))
 		if len(missing(wanted, known.Advertised)) > 0 {
 			result.Problem = condition.Waiting(ReasonUpdating, "waiting for the control server to learn replica %d's routes", r.index).
@@ -110,6 +115,31 @@ func unknownApproval(err error) Approval {
 		reason = ReasonMissingScope
 	}
 	return Approval{Unknown: true, Problem: condition.Failure(reason, "%v", err).Retry(failureMemory)}
+}
+
+func refusedApproval(err error) Approval {
+	problem := tailnet.Problem(err)
+	if tailnet.Is(err, tailnet.Forbidden) {
+		problem.Reason = ReasonMissingScope
+	}
+	return Approval{Problem: problem}
+}
+
+// approve approves a replica's routes. A server that takes the call and ignores it is not asked again at once.
+func (f *fleet) approve(ctx context.Context, r *replica, wanted []netip.Prefix) (tailnet.Routes, error) {
+	api, err := f.api(ctx)
+	if err != nil {
+		return tailnet.Routes{}, err
+	}
+	memory, id := f.memory(r.index), f.ledger.Replicas[r.index].DeviceID
+	memory.approval.answered = false // An earlier success says nothing about this attempt.
+	known, err := memory.approval.get(ctx, memory.routes.question, min(approvalPoll, f.Resync), func(ctx context.Context) (tailnet.Routes, error) {
+		return api.ApproveRoutes(ctx, id, wanted)
+	})
+	if err == nil {
+		memory.routes.value.Approved = known.Approved
+	}
+	return memory.routes.value, err
 }
 
 func (m *replicaMemory) advertisePoll() time.Duration {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"encoding/json"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,20 +23,29 @@ type StockConfig struct {
 	AuthKey         string `json:",omitempty"`
 	ServerURL       string `json:",omitempty"`
 	Hostname        string
-	AcceptDNS       bool `json:"acceptDNS"`
-	AcceptRoutes    bool `json:"acceptRoutes"`
-	AdvertiseRoutes []netip.Prefix
+	AcceptDNS       bool           `json:"acceptDNS"`
+	AcceptRoutes    bool           `json:"acceptRoutes"`
+	AdvertiseRoutes []netip.Prefix `json:",omitzero"`
+	AppConnector    AppConnectorConfig
 	// NoStatefulFiltering lets a kernel-mode device forward connections that start in the cluster.
 	NoStatefulFiltering bool
+
+	StaticEndpoints            []netip.AddrPort `json:",omitempty"`
+	RelayServerPort            uint16           `json:",omitempty"`
+	RelayServerStaticEndpoints []netip.AddrPort `json:",omitempty"`
 }
 
-func (p *plan) stockConfig(index int, authKey string) []byte {
-	r := p.Replicas[index]
+// AppConnectorConfig is a part of StockConfig.
+type AppConnectorConfig struct{ Advertise bool }
+
+func (p *plan) stockConfig(r *replica, authKey string) []byte {
+	want := p.Replicas[r.index]
 	// These types always encode.
 	data, _ := json.Marshal(StockConfig{
 		Version: "alpha0", AuthKey: authKey, ServerURL: p.tailnet.ControlURL(),
-		Hostname: r.Hostname, AcceptRoutes: p.AcceptRoutes, AdvertiseRoutes: append([]netip.Prefix{}, r.Routes...),
-		NoStatefulFiltering: true,
+		Hostname: want.Hostname, AcceptRoutes: p.AcceptRoutes, AdvertiseRoutes: p.configRoutes(r),
+		AppConnector: AppConnectorConfig{Advertise: p.AppConnector}, NoStatefulFiltering: true,
+		StaticEndpoints: p.staticEndpoints[r.index], RelayServerPort: p.RelayPort, RelayServerStaticEndpoints: want.RelayEndpoints,
 	})
 	return data
 }
@@ -44,16 +54,20 @@ func (p *plan) device(index int, authKey string) routes.Device {
 	r := p.Replicas[index]
 	return routes.Device{
 		Replica: index, Hostname: r.Hostname, ControlURL: p.tailnet.ControlURL(), AuthKey: authKey,
-		AcceptRoutes: p.AcceptRoutes, Routes: r.Routes,
+		AcceptRoutes: p.AcceptRoutes, Routes: r.Routes, StaticEndpoints: p.staticEndpoints[index],
 	}
 }
 
-func (p *plan) configSecret(index int, key tailnet.Key) *corev1.Secret {
+func (p *plan) configSecret(r *replica, key tailnet.Key) *corev1.Secret {
+	index := r.index
 	secret := &corev1.Secret{ObjectMeta: p.ID.replicaMeta(p.options.Namespace, p.ID.ConfigName(index), index), Data: map[string][]byte{}}
 	if p.Plane == Proxy {
 		secret.Data[routes.DeviceKey] = p.device(index, key.Secret).Encode()
 	} else {
-		secret.Data[StockConfigKey] = p.stockConfig(index, key.Secret)
+		secret.Data[StockConfigKey] = p.stockConfig(r, key.Secret)
+	}
+	if p.AppConnector {
+		secret.Data[keepRoutesKey] = []byte("true")
 	}
 	if key.ID != "" {
 		secret.Data[keyIDKey] = []byte(key.ID)
@@ -83,7 +97,7 @@ func (p *plan) stateSecret(index int) *corev1.Secret {
 	return secret
 }
 
-func (p *plan) configDigest(index int) string { return names.Hash(string(p.stockConfig(index, ""))) }
+func (p *plan) configDigest(r *replica) string { return names.Hash(string(p.stockConfig(r, ""))) }
 
 // configApplied reports whether a serving replica says that it has the planned settings.
 func (p *plan) configApplied(r *replica) bool {
@@ -91,6 +105,6 @@ func (p *plan) configApplied(r *replica) bool {
 		return r.state.ack.Device == p.device(r.index, "").Digest()
 	}
 	have, want := r.state.prefs, p.Replicas[r.index]
-	return have != nil && have.Hostname == want.Hostname && have.RouteAll == p.AcceptRoutes &&
-		len(missing(want.Routes, have.AdvertiseRoutes)) == 0 && len(missing(have.AdvertiseRoutes, want.Routes)) == 0
+	return have != nil && have.Hostname == want.Hostname && have.RouteAll == p.AcceptRoutes && p.routesApplied(r) &&
+		have.RelayServerPort == p.RelayPort && slices.Equal(have.RelayServerStaticEndpoints, want.RelayEndpoints)
 }

@@ -20,6 +20,8 @@ const (
 	LabelParentNamespace = "tailspan.dev/parent-namespace"
 	// LabelParentName is shortened if the name is too long for a label. The annotation of the same key is exact.
 	LabelParentName = "tailspan.dev/parent-name"
+	// LabelMetrics marks the Services that lead to the devices' metrics.
+	LabelMetrics = "tailspan.dev/metrics"
 
 	annotationTailnet  = "tailspan.dev/tailnet"
 	annotationTemplate = "tailspan.dev/template"

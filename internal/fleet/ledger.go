@@ -25,6 +25,10 @@ type ledger struct {
 	Tailnet  string   `json:"tailnet"`
 	Replicas []record `json:"replicas,omitempty"`
 	Outside  Outside  `json:"outside,omitzero"`
+
+	AppRoutes appRoutes `json:"appRoutes,omitzero"`
+	// LeftBehind describes what has been abandoned and not yet reported.
+	LeftBehind []string `json:"leftBehind,omitempty"`
 }
 
 // record is one replica's entry in the ledger.

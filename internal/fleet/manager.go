@@ -4,6 +4,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -35,6 +36,8 @@ type Options struct {
 	InstallationID string
 	StockImage     string
 	ProxyImage     string
+	// DefaultProxyClass is for objects that name none. Blank means the one named default, if there is one.
+	DefaultProxyClass string
 	// Resync is how often a settled fleet is compared with the tailnet.
 	Resync time.Duration
 	// RecoveryDelay is the least time between two recoveries of a device. It doubles with each.
@@ -71,6 +74,9 @@ type fleet struct {
 	table    *routes.Table
 	stored   routes.Stored
 	replicas map[int]*replicaMemory
+	// leaving is set while the whole fleet leaves its tailnet, and lastBlocked is what was last said to keep it there.
+	leaving     bool
+	lastBlocked string
 }
 
 // replicaMemory is what need not outlive the manager.
@@ -82,6 +88,11 @@ type replicaMemory struct {
 	routesChanged time.Time
 	admission     lookup[struct{}]
 	nudged        nudge
+	approval      lookup[tailnet.Routes]
+
+	nodePort        int32
+	staticEndpoints []netip.AddrPort
+	endpointsPrompt nudge
 }
 
 func (f *fleet) memory(replica int) *replicaMemory {

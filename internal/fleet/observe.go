@@ -23,10 +23,12 @@ type replica struct {
 	state state
 	// dead is set once the tailnet is known to have dropped the device.
 	dead bool
+	// staticEndpoints are the ones that it was last given.
+	staticEndpoints []netip.AddrPort
 }
 
 func (f *fleet) observe(ctx context.Context, index int) (*replica, error) {
-	r := &replica{index: index}
+	r := &replica{index: index, staticEndpoints: f.memory(index).staticEndpoints}
 	var err error
 	if r.set, err = kube.Find[appsv1.StatefulSet](ctx, f.Client, f.Namespace, f.id.ReplicaName(index)); err != nil {
 		return nil, err
@@ -91,11 +93,11 @@ func (r *replica) serving() bool {
 }
 
 func (r *replica) status() ReplicaStatus {
-	s := ReplicaStatus{Serving: r.serving()}
+	s := ReplicaStatus{Serving: r.serving(), StaticEndpoints: r.staticEndpoints}
 	if !r.dead && r.state.identity() != "" {
 		s.FQDN, s.Addresses = r.state.fqdn, r.state.addresses
-		if r.state.prefs != nil {
-			s.Routes = r.state.prefs.AdvertiseRoutes
+		if have := r.state.prefs; have != nil {
+			s.Routes, s.AppConnector, s.RelayEndpoints = have.AdvertiseRoutes, have.AppConnector.Advertise, have.RelayServerStaticEndpoints
 		}
 	}
 	if r.pod == nil {

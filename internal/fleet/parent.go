@@ -26,6 +26,8 @@ type Parent[T any, P interface {
 	// Remove takes a step of the clean-up. The default is Manager.Remove. It also runs for an object that is
 	// gone, as when someone took its finalizer off.
 	Remove func(context.Context, ID) *condition.Problem
+	// Observe, if set, describes the replicas in the object's status, also while it is being deleted.
+	Observe func(P, []ReplicaStatus)
 	// ReadyReason is the reason of a true Ready condition.
 	ReadyReason string
 }
@@ -45,7 +47,6 @@ func (p *Parent[T, P]) Reconcile(ctx context.Context, id ID) (reconcile.Result, 
 	}
 	before, _ := obj.DeepCopyObject().(P)
 	status := p.Sync(ctx, id, obj)
-	status.Fill(p.Status(obj))
 	p.Fleets.SetApproval(obj, &p.Status(obj).Conditions, status.Approval)
 	return p.report(ctx, obj, before, &status)
 }
@@ -57,6 +58,12 @@ func (p *Parent[T, P]) finalize(ctx context.Context, id ID, obj P) (reconcile.Re
 	}
 	status := Status{Problem: remove(ctx, id)}
 	if status.Problem != nil {
+		if status.Problem = p.Fleets.AbandonOutside(ctx, id, status.Problem); status.Problem == nil {
+			status.Problem = remove(ctx, id)
+		}
+	}
+	if status.Problem != nil {
+		status = p.Fleets.Halt(ctx, id, status.Problem)
 		status.within(p.Fleets.Resync)
 	}
 	switch {
@@ -72,6 +79,10 @@ func (p *Parent[T, P]) finalize(ctx context.Context, id ID, obj P) (reconcile.Re
 
 func (p *Parent[T, P]) report(ctx context.Context, obj, before P, status *Status) (reconcile.Result, error) {
 	into := p.Status(obj)
+	status.Fill(into)
+	if p.Observe != nil {
+		p.Observe(obj, status.Replicas)
+	}
 	into.ObservedGeneration = obj.GetGeneration()
 	p.Fleets.Reporter.Set(obj, &into.Conditions, common.ConditionReady, status.Problem, p.ReadyReason, "every replica carries traffic")
 	if err := kube.PatchStatus(ctx, p.Fleets.Client, obj, before); err != nil {

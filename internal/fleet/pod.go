@@ -100,6 +100,9 @@ func (p *plan) container(index int) corev1.Container {
 		c.Env = append(c.Env, corev1.EnvVar{Name: routes.EnvDebugAddr, Value: ":" + strconv.Itoa(routes.DebugPort)})
 		c.Ports = append(c.Ports, corev1.ContainerPort{Name: "debug", ContainerPort: routes.DebugPort, Protocol: corev1.ProtocolTCP})
 	}
+	if p.wireGuardPort != 0 {
+		c.Env = append(c.Env, corev1.EnvVar{Name: routes.EnvWireGuardPort, Value: strconv.Itoa(int(p.wireGuardPort))})
+	}
 	c.Env = append(c.Env, p.Env...)
 	return c
 }
@@ -134,6 +137,12 @@ func (p *plan) runStock(spec *corev1.PodSpec, index int) {
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{
 		Secret: &corev1.SecretVolumeSource{SecretName: p.ID.ConfigName(index)},
 	}})
+	if p.class.Metrics.Enable {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_ENABLE_METRICS", Value: "true"})
+	}
+	if p.HandOver {
+		c.Lifecycle = handOver()
+	}
 	if p.Kernel {
 		p.runInKernel(spec)
 	}

@@ -35,17 +35,28 @@ func (m *Manager) Remove(ctx context.Context, id ID) *condition.Problem {
 	return tailnet.Problem(err)
 }
 
+// leave takes a step towards taking every device off the tailnet.
+func (f *fleet) leave(ctx context.Context) error {
+	f.leaving = true
+	if problem := tailnet.Problem(f.shrink(ctx, 0)); problem != nil {
+		return f.blocked(ctx, problem)
+	}
+	return nil
+}
+
 func (f *fleet) remove(ctx context.Context) error {
-	if err := f.shrink(ctx, 0); err != nil {
+	if err := f.leave(ctx); err != nil {
 		return err
 	}
 	if !f.ledger.Outside.IsZero() {
 		return condition.Waiting(ReasonDeleting, "cleaning up on Tailnet %q", f.ledger.Tailnet)
 	}
+	f.reportLeftBehind(ctx)
 	// The cache may not show the newest children yet, so those with known names are named.
 	shared := f.meta(f.id.Name())
 	children := []client.Object{
-		&corev1.Service{ObjectMeta: shared}, &policyv1.PodDisruptionBudget{ObjectMeta: shared},
+		&corev1.Service{ObjectMeta: shared}, &corev1.Service{ObjectMeta: f.meta(f.id.metricsName())},
+		&policyv1.PodDisruptionBudget{ObjectMeta: shared},
 		&rbacv1.RoleBinding{ObjectMeta: shared}, &rbacv1.Role{ObjectMeta: shared}, &corev1.ServiceAccount{ObjectMeta: shared},
 	}
 	for _, name := range append(routes.ShardNames(f.id.Name()), routes.HeadName(f.id.Name())) {
@@ -83,7 +94,7 @@ func (f *fleet) shrink(ctx context.Context, count int) error {
 	for i := len(f.ledger.Replicas) - 1; i >= count; i-- {
 		err := f.removeDevice(ctx, i)
 		if err == nil {
-			err = f.Applier.Delete(ctx, &corev1.Service{ObjectMeta: f.meta(f.id.ReplicaName(i))})
+			err = f.removeReplicaServices(ctx, i)
 		}
 		f.ledger.Replicas[i].Removing = true
 		if worst.Report(tailnet.Problem(err)); worst.Problem == nil {
@@ -106,7 +117,7 @@ func (f *fleet) removeDevice(ctx context.Context, index int) error {
 	if err := f.stopPod(ctx, index); err != nil {
 		return err
 	}
-	if err := f.leaveNothingOnTailnet(ctx, index); err != nil {
+	if err := f.leaveNothingOnTailnet(ctx, index); err != nil && !f.abandonDevice(ctx, index, err) {
 		return err
 	}
 	err := errors.Join(f.Applier.Delete(ctx, f.secret(f.id.ConfigName(index))), f.Applier.Delete(ctx, f.secret(f.id.StateName(index))))

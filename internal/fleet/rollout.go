@@ -140,7 +140,7 @@ func (f *fleet) deliverConfig(ctx context.Context, p *plan, r *replica) error {
 		return waiting
 	}
 	n := &f.memory(r.index).nudged
-	if digest := p.configDigest(r.index); n.digest != digest {
+	if digest := p.configDigest(r); n.digest != digest {
 		*n = nudge{digest: digest}
 	}
 	if n.count >= maxNudges {

@@ -33,6 +33,14 @@ type Spec struct {
 	AcceptRoutes bool
 	// Kernel runs the stock image with a TUN device, which takes privileges.
 	Kernel bool
+	// AppConnector lets the stock image advertise routes that it learns, beside those that all replicas share.
+	AppConnector bool
+	// ApproveRoutes approves the replicas' routes through the API.
+	ApproveRoutes bool
+	// HandOver has a stock Pod that is told to stop withdraw its routes first.
+	HandOver bool
+	// RelayPort, unless it is 0, makes the stock image a peer relay on that UDP port.
+	RelayPort uint16
 	// Env is added to the container.
 	Env []corev1.EnvVar
 	// Service, if set, is created under the fleet's name, in front of all its Pods.
@@ -44,6 +52,8 @@ type Replica struct {
 	Hostname string
 	// Routes are advertised. An exit node has both default routes.
 	Routes []netip.Prefix
+	// RelayEndpoints are where a peer relay tells its clients that it is.
+	RelayEndpoints []netip.AddrPort
 	// Zone pins the Pod to a topology zone.
 	Zone string
 	// Service, if set, is created under the replica's name, in front of its Pod alone.

@@ -37,6 +37,10 @@ type prefs struct {
 	Hostname        string
 	RouteAll        bool
 	AdvertiseRoutes []netip.Prefix
+	AppConnector    AppConnectorConfig
+
+	RelayServerPort            uint16
+	RelayServerStaticEndpoints []netip.AddrPort
 }
 
 func parseState(secret *corev1.Secret) state {

@@ -45,6 +45,11 @@ type ReplicaStatus struct {
 	Addresses []netip.Addr
 	// Routes are the ones that the stock image says it advertises.
 	Routes []netip.Prefix
+	// AppConnector and RelayEndpoints are also by the stock image's own word.
+	AppConnector   bool
+	RelayEndpoints []netip.AddrPort
+	// StaticEndpoints are the ones in the device's config.
+	StaticEndpoints []netip.AddrPort
 
 	PodName  string
 	PodUID   string
@@ -96,7 +101,9 @@ func (s *Status) Fill(into *common.FleetStatus) {
 			into.ReadyReplicas++
 		}
 		if r.FQDN != "" {
-			into.Devices = append(into.Devices, common.Device{Replica: int32(i), Hostname: r.FQDN, TailnetIPs: Strings(r.Addresses)})
+			into.Devices = append(into.Devices, common.Device{
+				Replica: int32(i), Hostname: r.FQDN, TailnetIPs: Strings(r.Addresses), StaticEndpoints: Strings(r.StaticEndpoints),
+			})
 		}
 	}
 }

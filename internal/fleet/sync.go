@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +15,7 @@ import (
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	"github.com/tailspan/tailspan/internal/claims"
 	"github.com/tailspan/tailspan/internal/condition"
-	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/tailnet"
-	"github.com/tailspan/tailspan/internal/validate"
 )
 
 // plan is a Spec with everything that it refers to resolved. The manifests are pure functions of it.
@@ -26,13 +25,20 @@ type plan struct {
 	tailnet configv1alpha1.TailnetSpec
 	class   configv1alpha1.ProxyClassSpec
 	tags    []string
+
+	tailnetDeleting bool
+	// wireGuardPort is 0 for a random one.
+	wireGuardPort   uint16
+	staticEndpoints map[int][]netip.AddrPort
+	// withdrawn are the routes that an app connector is to drop.
+	withdrawn []netip.Prefix
 }
 
 // Sync takes the fleet one step towards spec. Whatever goes wrong is in the status, with a time to try again.
 // While the spec cannot be carried out, what already runs is left as it is.
 func (m *Manager) Sync(ctx context.Context, spec Spec) Status {
 	spec.Tailnet = common.TailnetName(spec.Tailnet)
-	m.use(spec.ID, usage{tailnet: spec.Tailnet, proxyClass: spec.ProxyClass})
+	m.use(spec.ID, usage{tailnet: spec.Tailnet, proxyClass: m.className(spec.ProxyClass)})
 	status, err := m.sync(ctx, spec)
 	if err != nil {
 		status = m.Halt(ctx, spec.ID, tailnet.Problem(err))
@@ -55,6 +61,11 @@ func (m *Manager) sync(ctx context.Context, spec Spec) (Status, error) {
 			return Status{}, err
 		}
 	}
+	if p.tailnetDeleting && len(f.ledger.Replicas) == 0 && len(p.Replicas) > 0 {
+		return Status{}, condition.Failure(tailnet.ReasonUnavailable, "Tailnet %q is being deleted and takes no new users; use another", p.Tailnet)
+	}
+	f.leaving = false
+	f.trackAppRoutes(p)
 	if err := f.claimNames(ctx, p); err != nil {
 		return Status{}, err
 	}
@@ -69,32 +80,22 @@ func (m *Manager) plan(ctx context.Context, spec Spec) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{Spec: spec, options: m.Options, tailnet: t.Spec, tags: tailnet.Tags(t, spec.Tags)}
-	if spec.ProxyClass == "" {
-		return p, nil
+	p := &plan{
+		Spec: spec, options: m.Options, tailnet: t.Spec, tags: tailnet.Tags(t, spec.Tags),
+		tailnetDeleting: t.DeletionTimestamp != nil, staticEndpoints: map[int][]netip.AddrPort{},
 	}
-	class, err := kube.Find[configv1alpha1.ProxyClass](ctx, m.Client, "", spec.ProxyClass)
-	if err != nil {
-		return nil, err
-	}
-	if class == nil {
-		return nil, condition.Failure(ReasonProxyClassMissing, "waiting for ProxyClass %q, which does not exist; create it", spec.ProxyClass)
-	}
-	if errs := validate.ProxyClass(class); len(errs) > 0 {
-		return nil, condition.Failure(ReasonProxyClassInvalid, "waiting for ProxyClass %q, which is invalid: %v", class.Name, errs.ToAggregate())
-	}
-	p.class = class.Spec
-	return p, nil
+	return p, m.applyClass(ctx, p)
 }
 
 // leaveTailnet removes the devices of an object that now names another Tailnet.
 func (f *fleet) leaveTailnet(ctx context.Context, next string) error {
-	if err := f.shrink(ctx, 0); err != nil {
+	if err := f.leave(ctx); err != nil {
 		return err
 	}
 	if !f.ledger.Outside.IsZero() {
 		return condition.Waiting(ReasonUpdating, "cleaning up on Tailnet %q", f.ledger.Tailnet)
 	}
+	f.reportLeftBehind(ctx)
 	f.ledger.Tailnet = next
 	return nil
 }
@@ -126,6 +127,7 @@ func (f *fleet) applyShared(ctx context.Context, p *plan) error {
 	}
 	return errors.Join(
 		f.Applier.Ensure(ctx, p.budget(), len(p.Replicas) > 1),
+		f.Applier.Ensure(ctx, p.metricsService(), p.class.Metrics.Enable),
 		f.Applier.Ensure(ctx, service(f.meta(f.id.Name()), f.id.Selector(), p.Service), p.Service != nil),
 	)
 }
@@ -141,8 +143,12 @@ func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
 	}
 	roll := &rollout{replicas: replicas}
 	for _, r := range replicas {
+		// Traffic flows without static endpoints, so their failure holds up nothing else.
+		endpointsErr := f.syncStaticEndpoints(ctx, p, r.index)
 		status.Report(tailnet.Problem(f.syncReplica(ctx, p, r, roll)))
+		status.Report(condition.From(cmp.Or(endpointsErr, f.deliverStaticEndpoints(ctx, p, r, &status))))
 	}
+	f.settleAppRoutes(replicas)
 	if shrinking := tailnet.Problem(f.shrink(ctx, len(p.Replicas))); shrinking != nil && shrinking.Waiting {
 		status.retry(shrinking)
 	} else {
@@ -188,15 +194,15 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 	if keyErr != nil && r.set == nil {
 		return keyErr
 	}
-	config := p.configSecret(r.index, key)
-	meta := f.id.replicaMeta(f.Namespace, f.id.ReplicaName(r.index), r.index)
-	wanted := p.Replicas[r.index].Service
-	if err := errors.Join(
-		f.Applier.Apply(ctx, config),
-		f.Applier.Ensure(ctx, service(meta, f.id.ReplicaSelector(r.index), wanted), wanted != nil),
-	); err != nil {
+	// The Service goes first, so that a device is not given endpoints that lead nowhere.
+	if err := f.applyReplicaService(ctx, p, r.index); err != nil {
 		return err
 	}
+	if err := f.Applier.Apply(ctx, p.configSecret(r, key)); err != nil {
+		return err
+	}
+	r.staticEndpoints = p.staticEndpoints[r.index]
+	f.memory(r.index).staticEndpoints = r.staticEndpoints
 	rollErr := f.applyStatefulSet(ctx, p, r, roll)
 	return cmp.Or(keyErr, deviceErr, rollErr, f.deliverConfig(ctx, p, r))
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -9,13 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -116,6 +120,28 @@ func (m *Manager) users(role Role, match func(usage) bool) []ID {
 	return ids
 }
 
+// usersOfNodes returns the fleets that have static endpoints.
+func (m *Manager) usersOfNodes(ctx context.Context, role Role) []ID {
+	var classes configv1alpha1.ProxyClassList
+	if err := m.Client.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
+		// The resync makes up for it.
+		return nil
+	}
+	static := map[string]bool{}
+	for i := range classes.Items {
+		static[classes.Items[i].Name] = classes.Items[i].Spec.StaticEndpoints != nil
+	}
+	return m.users(role, func(u usage) bool { return static[u.proxyClass] })
+}
+
+// tailnetChanged leaves out the list of a Tailnet's users, or each new fleet would wake all others.
+var tailnetChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	old, _ := e.ObjectOld.(*configv1alpha1.Tailnet)
+	t, _ := e.ObjectNew.(*configv1alpha1.Tailnet)
+	return old.Generation != t.Generation || !maps.Equal(old.Annotations, t.Annotations) ||
+		!equality.Semantic.DeepEqual(old.Status.Conditions, t.Status.Conditions)
+}}
+
 // Wake has a fleet reconciled soon.
 func (m *Manager) Wake(id ID) { m.waker(id.Role).Wake(id) }
 
@@ -146,7 +172,10 @@ func (m *Manager) Controller(mgr ctrl.Manager, name string, role Role) *builder.
 		WatchesRawSource(m.waker(role)).
 		Watches(&configv1alpha1.Tailnet{}, Map(func(obj client.Object) []ID {
 			return m.users(role, func(u usage) bool { return u.tailnet == obj.GetName() })
-		})).
+		}), builder.WithPredicates(tailnetChanged)).
+		Watches(&corev1.Node{}, handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []ID {
+			return m.usersOfNodes(ctx, role)
+		}), builder.WithPredicates(nodeChanged)).
 		Watches(&configv1alpha1.ProxyClass{}, Map(func(obj client.Object) []ID {
 			return m.users(role, func(u usage) bool { return u.proxyClass == obj.GetName() })
 		}))

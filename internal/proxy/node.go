@@ -12,6 +12,7 @@ import (
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tsnet"
+	"tailscale.com/types/views"
 
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -31,7 +32,7 @@ type node struct {
 
 func startNode(ctx context.Context, c Config, device routes.Device, state ipn.StateStore, changed func()) (*node, error) {
 	n := &node{server: &tsnet.Server{
-		Dir: c.Dir, Store: state, Hostname: device.Hostname, AuthKey: device.AuthKey,
+		Dir: c.Dir, Store: state, Hostname: device.Hostname, AuthKey: device.AuthKey, Port: c.WireGuardPort,
 		ControlURL: cmp.Or(device.ControlURL, ipn.DefaultControlURL),
 		// tsnet's messages for users are about logging in with a browser, by a URL that is itself a credential.
 		UserLogf: func(string, ...any) {},
@@ -112,6 +113,7 @@ func (n *node) sync(ctx context.Context, device routes.Device) (*ipnstate.PeerSt
 		}
 		n.applied = &device
 	}
+	n.server.Sys().MagicSock.Get().SetStaticEndpoints(views.SliceOf(device.StaticEndpoints))
 	return status.Self, nil
 }
 

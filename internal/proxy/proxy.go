@@ -37,6 +37,8 @@ type Config struct {
 	ConfigSecret, StateSecret string
 	PodUID                    string
 	PodIPs                    []netip.Addr
+	// WireGuardPort is 0 for a random one.
+	WireGuardPort uint16
 	// Dir is scratch space. Nothing in it needs to last.
 	Dir string
 	// GracePeriod is the time from the end of Run's context until the process is killed.

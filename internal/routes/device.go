@@ -18,6 +18,8 @@ const (
 	// EnvGracePeriod is the Pod's termination grace period in seconds.
 	EnvGracePeriod = "TAILSPAN_GRACE_PERIOD"
 	EnvDebugAddr   = "TS_DEBUG_ADDR_PORT"
+	// EnvWireGuardPort is also the stock image's.
+	EnvWireGuardPort = "PORT"
 )
 
 // The ports of every device's Pod.
@@ -36,6 +38,8 @@ type Device struct {
 	AuthKey      string         `json:"authKey,omitempty"`
 	AcceptRoutes bool           `json:"acceptRoutes,omitempty"`
 	Routes       []netip.Prefix `json:"routes,omitempty"`
+	// StaticEndpoints are advertised beside the ones that the device finds by itself.
+	StaticEndpoints []netip.AddrPort `json:"staticEndpoints,omitempty"`
 }
 
 // Digest identifies the settings, less the key, in an acknowledgement.

@@ -105,6 +105,9 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
+// Federated reports whether the client signs in by workload identity federation.
+func (c *Client) Federated() bool { return c.credentials.Audience != "" }
+
 // Verify checks that the credentials work and reach keys and devices. It changes nothing.
 func (c *Client) Verify(ctx context.Context) error {
 	if _, err := c.listKeys(ctx); err != nil {

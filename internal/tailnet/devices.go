@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	tsapi "tailscale.com/client/tailscale/v2"
@@ -88,6 +89,26 @@ func (c *Client) Routes(ctx context.Context, id string) (Routes, error) {
 		return Routes{}, err
 	}
 	return Routes{Advertised: parseAll(r.Advertised, netip.ParsePrefix), Approved: parseAll(r.Enabled, netip.ParsePrefix)}, nil
+}
+
+// ApproveRoutes approves routes for a device. The call replaces the whole list, so what is approved now is added.
+func (c *Client) ApproveRoutes(ctx context.Context, id string, routes []netip.Prefix) (Routes, error) {
+	err := c.do(ctx, "approve a device's routes", ScopeRoutes, func(ctx context.Context) error {
+		now, err := c.api.Devices().SubnetRoutes(ctx, id)
+		if err != nil {
+			return err
+		}
+		for _, route := range routes {
+			if !slices.Contains(now.Enabled, route.String()) {
+				now.Enabled = append(now.Enabled, route.String())
+			}
+		}
+		return c.api.Devices().SetSubnetRoutes(ctx, id, now.Enabled)
+	})
+	if err != nil {
+		return Routes{}, err
+	}
+	return c.Routes(ctx, id)
 }
 
 // parseAll keeps the values that parse: one odd entry from the server must not hide the rest.

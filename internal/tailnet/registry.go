@@ -20,6 +20,7 @@ import (
 const (
 	keyClientID     = "client_id"
 	keyClientSecret = "client_secret"
+	keyAudience     = "audience"
 )
 
 // DefaultTag is given to devices when neither their object nor its Tailnet names a tag.
@@ -29,14 +30,15 @@ const DefaultTag = "tag:k8s"
 type Registry struct {
 	cache     client.Reader
 	namespace string
+	identity  *Identity
 
 	mu      sync.Mutex
 	clients map[string]*Client
 }
 
 // NewRegistry returns a registry that finds credentials in the given namespace.
-func NewRegistry(cache client.Reader, namespace string) *Registry {
-	return &Registry{cache: cache, namespace: namespace, clients: map[string]*Client{}}
+func NewRegistry(cache client.Reader, namespace string, identity *Identity) *Registry {
+	return &Registry{cache: cache, namespace: namespace, identity: identity, clients: map[string]*Client{}}
 }
 
 // Tailnet returns a valid Tailnet by name, or a *condition.Problem that says why there is none.
@@ -97,17 +99,22 @@ func (r *Registry) credentials(ctx context.Context, t *configv1alpha1.Tailnet) (
 	}
 	if secret == nil {
 		return Credentials{}, condition.Failure(ReasonUnavailable,
-			"Secret %s/%s of Tailnet %q does not exist; create it with the keys %s and %s",
-			r.namespace, name, t.Name, keyClientID, keyClientSecret)
+			"Secret %s/%s of Tailnet %q does not exist; create it with the keys %s and %s (or %s)",
+			r.namespace, name, t.Name, keyClientID, keyClientSecret, keyAudience)
 	}
 	// A value made with echo or from a file ends in a newline.
 	value := func(key string) string { return strings.TrimSpace(string(secret.Data[key])) }
-	for _, key := range []string{keyClientID, keyClientSecret} {
-		if value(key) == "" {
-			return Credentials{}, condition.Failure(ReasonUnavailable, "Secret %s/%s of Tailnet %q has no %s; add it", r.namespace, name, t.Name, key)
-		}
+	lacks := keyClientID
+	switch id := value(keyClientID); {
+	case id == "":
+	case value(keyClientSecret) != "":
+		return Credentials{ClientID: id, ClientSecret: value(keyClientSecret)}, nil
+	case value(keyAudience) != "":
+		return Credentials{ClientID: id, Audience: value(keyAudience), Identity: r.identity}, nil
+	default:
+		lacks = keyClientSecret + " and no " + keyAudience
 	}
-	return Credentials{ClientID: value(keyClientID), ClientSecret: value(keyClientSecret)}, nil
+	return Credentials{}, condition.Failure(ReasonUnavailable, "Secret %s/%s of Tailnet %q has no %s; add one", r.namespace, name, t.Name, lacks)
 }
 
 // Tags returns the sorted tags of something that asks for tags on t.

@@ -20,6 +20,10 @@ const refusalMemory = 2 * time.Second
 type Credentials struct {
 	ClientID     string
 	ClientSecret string
+	// Audience is for workload identity federation, and is set only if ClientSecret is not.
+	Audience string
+	// Identity vouches for the manager to that audience.
+	Identity *Identity
 }
 
 func (Credentials) String() string { return "[redacted]" }
@@ -87,6 +91,13 @@ func (s *tokenSource) refresh(ctx context.Context) (string, error) {
 }
 
 func (s *tokenSource) fetch(ctx context.Context) (token string, life time.Duration, err error) {
+	if s.credentials.Audience != "" {
+		jwt, err := s.credentials.Identity.token(ctx, s.credentials.Audience)
+		if err != nil {
+			return "", 0, err
+		}
+		return s.post(ctx, "/api/v2/oauth/token-exchange", url.Values{"client_id": {s.credentials.ClientID}, "jwt": {jwt}}, jwt)
+	}
 	form := url.Values{
 		"grant_type":    {"client_credentials"},
 		"client_id":     {s.credentials.ClientID},

@@ -54,7 +54,11 @@ func ProxyClass(c *configv1alpha1.ProxyClass) field.ErrorList {
 	}
 	errs = append(errs, container(path.Child("tailscaleContainer"), &pod.TailscaleContainer)...)
 	errs = append(errs, container(path.Child("tailscaleInitContainer"), &pod.TailscaleInitContainer)...)
-	// Maps are checked in any order, and a message that changes would be written again and again.
+	return sorted(append(errs, classNetwork(&c.Spec)...))
+}
+
+// sorted orders errors. Maps are checked in any order, and a message that changes would be written again and again.
+func sorted(errs field.ErrorList) field.ErrorList {
 	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
 	return errs
 }

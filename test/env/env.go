@@ -78,7 +78,7 @@ func Start(changes ...func(*Env)) *Env {
 	}
 	// As root, tailscaled would bind its sockets to the default route's interface.
 	netns.SetEnabled(false)
-	e := &Env{log: &transcript{}, Options: app.Options{Fleet: fleet.Options{
+	e := &Env{log: &transcript{}, Options: app.Options{ServiceAccount: "controller-manager", Fleet: fleet.Options{
 		Namespace: Namespace, StockImage: "tailscale:test", ProxyImage: "tailspan:test",
 		Resync: 2 * time.Second, RecoveryDelay: time.Second,
 	}}}
@@ -137,6 +137,13 @@ func (e *Env) AddTailnet(name string, options offline.Options) *offline.Server {
 		LoginURL: configv1alpha1.ControlURL(server.URL()), Credentials: configv1alpha1.Credentials{SecretName: name}, DisableLogUpload: true,
 	}}
 	e.Create(t)
+	if name == common.DefaultTailnet {
+		// By the end of the suite the node has stopped, so a fleet that is still going would hold the Tailnet for ever.
+		DeferCleanup(func() {
+			Expect(client.IgnoreNotFound(e.Client.Delete(context.Background(), t))).To(Succeed())
+			Expect(client.IgnoreNotFound(e.TryUpdate(t, func() { t.Finalizers = nil }))).To(Succeed())
+		})
+	}
 	e.ExpectReady(t)
 	return server
 }

@@ -12,6 +12,81 @@ type ProxyClassSpec struct {
 	// StatefulSet shapes each replica's StatefulSet and Pod.
 	// +optional
 	StatefulSet StatefulSet `json:"statefulSet,omitzero"`
+
+	// Tailscale holds settings for each device.
+	// +optional
+	Tailscale Tailscale `json:"tailscale,omitzero"`
+
+	// StaticEndpoints lets peers connect directly to devices that are behind the cluster's NAT.
+	// +optional
+	StaticEndpoints *StaticEndpoints `json:"staticEndpoints,omitempty"`
+
+	// Metrics offers each device's metrics to a scraper.
+	// +optional
+	Metrics Metrics `json:"metrics,omitzero"`
+}
+
+// Tailscale holds settings for a device.
+type Tailscale struct {
+	// AcceptRoutes lets the device use the routes that others advertise.
+	// +optional
+	AcceptRoutes bool `json:"acceptRoutes,omitempty"`
+
+	// WireGuardPort fixes the device's UDP port. The default is a random one, or 41641 with static endpoints.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	WireGuardPort int32 `json:"wireguardPort,omitempty"`
+
+	// KernelMode runs the stock image with a TUN device, which takes privileges. Tailspan's own proxy has no such mode.
+	// +optional
+	KernelMode bool `json:"kernelMode,omitempty"`
+}
+
+// StaticEndpoints says where devices can be reached.
+type StaticEndpoints struct {
+	// NodePort gives each replica a node port, which it advertises with the addresses of up to two nodes.
+	// +required
+	NodePort NodePort `json:"nodePort"`
+}
+
+// NodePort picks the ports and the nodes of static endpoints.
+type NodePort struct {
+	// Ports are the node ports to choose from. Each replica of each object that uses the class takes one.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +required
+	Ports []PortRange `json:"ports"`
+
+	// Selector holds the labels of the nodes whose addresses may be advertised. The default is all nodes.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Selector map[string]string `json:"selector,omitempty"`
+}
+
+// PortRange is one port, or all from Port to EndPort.
+// +kubebuilder:validation:XValidation:rule="!has(self.endPort) || self.endPort >= self.port",message="is below port; raise it or remove it",fieldPath=".endPort"
+type PortRange struct {
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +required
+	Port int32 `json:"port"`
+
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	EndPort int32 `json:"endPort,omitempty"`
+}
+
+// Last returns the range's highest port.
+func (r PortRange) Last() int32 { return max(r.Port, r.EndPort) }
+
+// Metrics holds settings for a device's metrics.
+type Metrics struct {
+	// Enable serves /metrics on port 9002 of each Pod, without authentication, behind a headless Service.
+	// +optional
+	Enable bool `json:"enable,omitempty"`
 }
 
 // Metadata is added to an object that Tailspan creates. Keys under tailspan.dev/ are reserved.

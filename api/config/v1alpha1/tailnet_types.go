@@ -46,11 +46,28 @@ func (s *TailnetSpec) ControlURL() string {
 
 // Credentials point to an OAuth client.
 type Credentials struct {
-	// SecretName names a Secret in the manager's namespace that has the keys client_id and client_secret.
+	// SecretName names a Secret in the manager's namespace that has the key client_id, and either client_secret or,
+	// for workload identity federation, audience.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	// +required
 	SecretName string `json:"secretName"`
+}
+
+// TailnetStatus says whether the credentials work, and what depends on them.
+type TailnetStatus struct {
+	common.Status `json:",inline"`
+
+	// Users is the number of objects that have devices on the tailnet. The Tailnet is not deleted before they are.
+	// +kubebuilder:default=0
+	// +optional
+	Users int32 `json:"users"`
+
+	// UsedBy names the first 50 of those objects.
+	// +kubebuilder:validation:MaxItems=50
+	// +listType=atomic
+	// +optional
+	UsedBy []string `json:"usedBy,omitempty"`
 }
 
 // Tailnet is a control server and the credentials that Tailspan uses with it.
@@ -58,6 +75,7 @@ type Credentials struct {
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,categories=tailspan
 // +kubebuilder:printcolumn:name="Login URL",type=string,JSONPath=`.spec.loginURL`
+// +kubebuilder:printcolumn:name="Users",type=integer,JSONPath=`.status.users`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -68,7 +86,7 @@ type Tailnet struct {
 	// +required
 	Spec TailnetSpec `json:"spec"`
 	// +optional
-	Status common.Status `json:"status,omitzero"`
+	Status TailnetStatus `json:"status,omitzero"`
 }
 
 // TailnetList is a list of Tailnet objects.

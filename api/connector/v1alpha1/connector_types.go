@@ -7,7 +7,8 @@ import (
 )
 
 // ConnectorSpec says what a Connector offers to the tailnet.
-// +kubebuilder:validation:XValidation:rule="has(self.subnetRouter) || (has(self.exitNode) && self.exitNode)",message="has no role; set subnetRouter.advertiseRoutes, exitNode: true, or both"
+// +kubebuilder:validation:XValidation:rule="has(self.subnetRouter) || (has(self.exitNode) && self.exitNode) || has(self.appConnector)",message="has no role; set subnetRouter.advertiseRoutes, exitNode: true, or both, or else appConnector"
+// +kubebuilder:validation:XValidation:rule="!has(self.appConnector) || !(has(self.subnetRouter) || (has(self.exitNode) && self.exitNode))",message="excludes subnetRouter and exitNode; give those a Connector of their own",fieldPath=".appConnector"
 // +kubebuilder:validation:XValidation:rule="!has(self.hostname) || !has(self.replicas) || self.replicas <= 1",message="names one device, but there are several replicas; use hostnamePrefix",fieldPath=".hostname"
 // +kubebuilder:validation:XValidation:rule="!has(self.hostname) || !has(self.hostnamePrefix)",message="cannot be set with hostnamePrefix; remove one of them",fieldPath=".hostname"
 type ConnectorSpec struct {
@@ -32,6 +33,25 @@ type ConnectorSpec struct {
 	// ExitNode lets the tailnet send its internet traffic through the Pods.
 	// +optional
 	ExitNode bool `json:"exitNode,omitempty"`
+
+	// AppConnector routes the domains that the tailnet's policy assigns to the devices' tags. It excludes the other roles.
+	// +optional
+	AppConnector *AppConnector `json:"appConnector,omitempty"`
+
+	// ApproveRoutes approves the routes in this spec through the API, which takes the devices:routes scope.
+	// +optional
+	ApproveRoutes bool `json:"approveRoutes,omitempty"`
+}
+
+// AppConnector holds an app connector's settings.
+type AppConnector struct {
+	// Routes are advertised from the start, beside those that the devices learn from DNS.
+	// +kubebuilder:validation:MaxItems=512
+	// +kubebuilder:validation:XValidation:rule="size(self) > 200 || self.all(a, self.exists_one(b, a == b))",message="lists a route twice; remove the duplicate"
+	// +kubebuilder:validation:items:XValidation:rule="!self.endsWith('/0')",message="is a default route; remove it, and use a Connector with exitNode: true"
+	// +listType=atomic
+	// +optional
+	Routes []common.Route `json:"routes,omitempty"`
 }
 
 // SubnetRouter lists the ranges to advertise.
@@ -50,7 +70,7 @@ type SubnetRouter struct {
 type ConnectorStatus struct {
 	common.FleetStatus `json:",inline"`
 
-	// SubnetRoutes are the routes that the devices advertise, separated by commas.
+	// SubnetRoutes are the routes that the devices advertise, separated by commas. Learnt routes are left out.
 	// +optional
 	SubnetRoutes string `json:"subnetRoutes,omitempty"`
 
@@ -58,6 +78,11 @@ type ConnectorStatus struct {
 	// +kubebuilder:default=false
 	// +optional
 	IsExitNode bool `json:"isExitNode"`
+
+	// IsAppConnector is true while the devices offer to be an app connector.
+	// +kubebuilder:default=false
+	// +optional
+	IsAppConnector bool `json:"isAppConnector"`
 
 	// Hostname is the first device's MagicDNS name.
 	// +optional
@@ -69,13 +94,14 @@ type ConnectorStatus struct {
 	TailnetIPs []string `json:"tailnetIPs,omitempty"`
 }
 
-// Connector runs a subnet router, an exit node or both.
+// Connector runs a subnet router, an exit node or both, or else an app connector.
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:resource:scope=Cluster,categories=tailspan,shortName=cn
 // +kubebuilder:printcolumn:name="Routes",type=string,JSONPath=`.status.subnetRoutes`
 // +kubebuilder:printcolumn:name="Exit node",type=boolean,JSONPath=`.status.isExitNode`
+// +kubebuilder:printcolumn:name="App connector",type=boolean,JSONPath=`.status.isAppConnector`
 // +kubebuilder:printcolumn:name="Available",type=integer,JSONPath=`.status.readyReplicas`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`

@@ -52,6 +52,14 @@ spec:
             description: ProxyClassSpec holds settings for the Pods of any object
               that names the class.
             properties:
+              metrics:
+                description: Metrics offers each device's metrics to a scraper.
+                properties:
+                  enable:
+                    description: Enable serves /metrics on port 9002 of each Pod,
+                      without authentication, behind a headless Service.
+                    type: boolean
+                type: object
               statefulSet:
                 description: StatefulSet shapes each replica's StatefulSet and Pod.
                 properties:
@@ -2037,6 +2045,74 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                     type: object
+                type: object
+              staticEndpoints:
+                description: StaticEndpoints lets peers connect directly to devices
+                  that are behind the cluster's NAT.
+                properties:
+                  nodePort:
+                    description: NodePort gives each replica a node port, which it
+                      advertises with the addresses of up to two nodes.
+                    properties:
+                      ports:
+                        description: Ports are the node ports to choose from. Each
+                          replica of each object that uses the class takes one.
+                        items:
+                          description: PortRange is one port, or all from Port to
+                            EndPort.
+                          properties:
+                            endPort:
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            port:
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - port
+                          type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .endPort
+                            message: is below port; raise it or remove it
+                            rule: '!has(self.endPort) || self.endPort >= self.port'
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      selector:
+                        additionalProperties:
+                          type: string
+                        description: Selector holds the labels of the nodes whose
+                          addresses may be advertised. The default is all nodes.
+                        maxProperties: 64
+                        type: object
+                    required:
+                    - ports
+                    type: object
+                required:
+                - nodePort
+                type: object
+              tailscale:
+                description: Tailscale holds settings for each device.
+                properties:
+                  acceptRoutes:
+                    description: AcceptRoutes lets the device use the routes that
+                      others advertise.
+                    type: boolean
+                  kernelMode:
+                    description: KernelMode runs the stock image with a TUN device,
+                      which takes privileges. Tailspan's own proxy has no such mode.
+                    type: boolean
+                  wireguardPort:
+                    description: WireGuardPort fixes the device's UDP port. The default
+                      is a random one, or 41641 with static endpoints.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
                 type: object
             type: object
           status:

@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.loginURL
       name: Login URL
       type: string
+    - jsonPath: .status.users
+      name: Users
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -59,8 +62,9 @@ spec:
                 description: Credentials say how the manager signs in to the API.
                 properties:
                   secretName:
-                    description: SecretName names a Secret in the manager's namespace
-                      that has the keys client_id and client_secret.
+                    description: |-
+                      SecretName names a Secret in the manager's namespace that has the key client_id, and either client_secret or,
+                      for workload identity federation, audience.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -112,7 +116,8 @@ spec:
               rule: '!has(self.loginURL) || !has(self.loginUrl) || self.loginURL ==
                 self.loginUrl'
           status:
-            description: Status is the part of the status that every kind has.
+            description: TailnetStatus says whether the credentials work, and what
+              depends on them.
             properties:
               conditions:
                 description: Conditions say whether the object works, and what to
@@ -179,6 +184,19 @@ spec:
                 description: ObservedGeneration is the generation that this status
                   describes.
                 format: int64
+                type: integer
+              usedBy:
+                description: UsedBy names the first 50 of those objects.
+                items:
+                  type: string
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              users:
+                default: 0
+                description: Users is the number of objects that have devices on the
+                  tailnet. The Tailnet is not deleted before they are.
+                format: int32
                 type: integer
             type: object
         required:

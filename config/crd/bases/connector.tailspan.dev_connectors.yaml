@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.isExitNode
       name: Exit node
       type: boolean
+    - jsonPath: .status.isAppConnector
+      name: App connector
+      type: boolean
     - jsonPath: .status.readyReplicas
       name: Available
       type: integer
@@ -40,7 +43,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Connector runs a subnet router, an exit node or both.
+        description: Connector runs a subnet router, an exit node or both, or else
+          an app connector.
         properties:
           apiVersion:
             description: |-
@@ -62,6 +66,37 @@ spec:
           spec:
             description: ConnectorSpec says what a Connector offers to the tailnet.
             properties:
+              appConnector:
+                description: AppConnector routes the domains that the tailnet's policy
+                  assigns to the devices' tags. It excludes the other roles.
+                properties:
+                  routes:
+                    description: Routes are advertised from the start, beside those
+                      that the devices learn from DNS.
+                    items:
+                      description: Route is an IPv4, IPv6 or 4via6 range in CIDR notation.
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'is a default route; remove it, and use a Connector
+                          with exitNode: true'
+                        rule: '!self.endsWith(''/0'')'
+                      - message: write a range in CIDR notation, such as 10.40.0.0/24
+                        rule: isCIDR(self)
+                      - messageExpression: '''has host bits set; use %s''.format([string(cidr(self).masked())])'
+                        rule: '!isCIDR(self) || cidr(self) == cidr(self).masked()'
+                    maxItems: 512
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: lists a route twice; remove the duplicate
+                      rule: size(self) > 200 || self.all(a, self.exists_one(b, a ==
+                        b))
+                type: object
+              approveRoutes:
+                description: ApproveRoutes approves the routes in this spec through
+                  the API, which takes the devices:routes scope.
+                type: boolean
               exitNode:
                 description: ExitNode lets the tailnet send its internet traffic through
                   the Pods.
@@ -150,8 +185,14 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: 'has no role; set subnetRouter.advertiseRoutes, exitNode: true,
-                or both'
+                or both, or else appConnector'
               rule: has(self.subnetRouter) || (has(self.exitNode) && self.exitNode)
+                || has(self.appConnector)
+            - fieldPath: .appConnector
+              message: excludes subnetRouter and exitNode; give those a Connector
+                of their own
+              rule: '!has(self.appConnector) || !(has(self.subnetRouter) || (has(self.exitNode)
+                && self.exitNode))'
             - fieldPath: .hostname
               message: names one device, but there are several replicas; use hostnamePrefix
               rule: '!has(self.hostname) || !has(self.replicas) || self.replicas <=
@@ -240,6 +281,13 @@ spec:
                       description: Replica is the replica's index.
                       format: int32
                       type: integer
+                    staticEndpoints:
+                      description: StaticEndpoints are the node addresses and ports
+                        that the device was given through its ProxyClass.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     tailnetIPs:
                       description: TailnetIPs are the device's addresses.
                       items:
@@ -254,6 +302,11 @@ spec:
               hostname:
                 description: Hostname is the first device's MagicDNS name.
                 type: string
+              isAppConnector:
+                default: false
+                description: IsAppConnector is true while the devices offer to be
+                  an app connector.
+                type: boolean
               isExitNode:
                 default: false
                 description: IsExitNode is true while the devices offer to be an exit
@@ -280,7 +333,7 @@ spec:
                 type: string
               subnetRoutes:
                 description: SubnetRoutes are the routes that the devices advertise,
-                  separated by commas.
+                  separated by commas. Learnt routes are left out.
                 type: string
               tailnetIPs:
                 description: TailnetIPs are the first device's addresses.

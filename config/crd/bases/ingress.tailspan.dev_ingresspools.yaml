@@ -283,6 +283,13 @@ spec:
                       description: Replica is the replica's index.
                       format: int32
                       type: integer
+                    staticEndpoints:
+                      description: StaticEndpoints are the node addresses and ports
+                        that the device was given through its ProxyClass.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
                     tailnetIPs:
                       description: TailnetIPs are the device's addresses.
                       items:

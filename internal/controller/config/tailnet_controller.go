@@ -3,11 +3,13 @@ package config
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -23,6 +25,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=config.tailspan.dev,resources=tailnets;proxyclasses,verbs=get;list;watch
+// +kubebuilder:rbac:groups=config.tailspan.dev,resources=tailnets,verbs=patch
 // +kubebuilder:rbac:groups=config.tailspan.dev,resources=tailnets/status;proxyclasses/status,verbs=patch
 
 // The reasons of a Tailnet's Ready condition, beside tailnet.ReasonUnavailable.
@@ -30,7 +33,10 @@ const (
 	reasonTailnetReady       = "CredentialsWork"
 	reasonCredentialsMissing = "CredentialsMissing"
 	reasonCredentialsRefused = "CredentialsRefused"
+	reasonTailnetInUse       = "TailnetInUse"
 )
+
+const abandonHint = ". If the credentials are gone for good, annotate this Tailnet with " + common.AnnotationAbandon + "=true"
 
 const (
 	indexSecret = "credentials"
@@ -47,9 +53,13 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
 	if err != nil {
 		return err
 	}
-	r := &tailnetReconciler{fleets}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, indexLedger, tailnetOfLedger); err != nil {
+		return err
+	}
+	r := &tailnetReconciler{fleets: fleets}
 	err = ctrl.NewControllerManagedBy(mgr).For(&configv1alpha1.Tailnet{}).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.usersOf)).
+		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(requestsOfLedger), builder.WithPredicates(ledgerMoved)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: tailnetWorkers}).
 		Complete(r)
 	if err != nil {
@@ -58,7 +68,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).For(&configv1alpha1.ProxyClass{}).Complete(&classReconciler{fleets})
 }
 
-type tailnetReconciler struct{ fleets *fleet.Manager }
+type tailnetReconciler struct {
+	fleets   *fleet.Manager
+	verdicts sync.Map // Tailnet name → verdict
+}
 
 func (r *tailnetReconciler) usersOf(ctx context.Context, secret client.Object) []reconcile.Request {
 	var list configv1alpha1.TailnetList
@@ -76,37 +89,71 @@ func (r *tailnetReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	t, err := kube.Find[configv1alpha1.Tailnet](ctx, r.fleets.Client, "", req.Name)
 	if t == nil {
 		r.fleets.Tailnets.Forget(req.Name)
+		r.verdicts.Delete(req.Name)
 		return ctrl.Result{}, err
+	}
+	deleting := t.DeletionTimestamp != nil
+	users, err := r.users(ctx, t.Name, false)
+	if err == nil && deleting && len(users) == 0 {
+		users, err = r.users(ctx, t.Name, true)
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if !deleting || len(users) == 0 {
+		if current, err := kube.SetFinalizer(ctx, r.fleets.Client, t, !deleting); !current || deleting {
+			return ctrl.Result{}, err
+		}
 	}
 	before := t.DeepCopy()
-	problem := r.check(ctx, t)
+	v := r.check(ctx, t)
+	problem := v.problem
+	if deleting {
+		problem = inUse(users, problem)
+	}
 	t.Status.ObservedGeneration = t.Generation
-	r.fleets.Reporter.Set(t, &t.Status.Conditions, common.ConditionReady, problem, reasonTailnetReady, "the credentials work")
-	if err := kube.PatchStatus(ctx, r.fleets.Client, t, before); err != nil {
-		return ctrl.Result{}, err
-	}
-	next := wait.Jitter(r.fleets.Resync, 0.1)
-	if problem != nil && problem.RetryAfter > 0 {
-		next = min(next, max(problem.RetryAfter, time.Second))
-	}
-	return ctrl.Result{RequeueAfter: next}, nil
+	t.Status.Users, t.Status.UsedBy = int32(len(users)), users[:min(len(users), maxUsersListed)]
+	r.fleets.Reporter.Set(t, &t.Status.Conditions, common.ConditionReady, problem, reasonTailnetReady, v.message)
+	return ctrl.Result{RequeueAfter: max(time.Until(v.due), time.Millisecond)}, kube.PatchStatus(ctx, r.fleets.Client, t, before)
 }
 
-func (r *tailnetReconciler) check(ctx context.Context, t *configv1alpha1.Tailnet) *condition.Problem {
-	if errs := validate.Tailnet(t); len(errs) > 0 {
-		return condition.Invalid(errs)
+// verdict is the outcome of trying a client's credentials. It stands until due, however often the users change.
+type verdict struct {
+	api     *tailnet.Client
+	problem *condition.Problem
+	message string
+	due     time.Time
+}
+
+func (r *tailnetReconciler) check(ctx context.Context, t *configv1alpha1.Tailnet) verdict {
+	v := verdict{message: "the credentials work", due: time.Now().Add(wait.Jitter(r.fleets.Resync, 0.1))}
+	if v.problem = condition.Invalid(validate.Tailnet(t)); v.problem != nil {
+		return v
 	}
-	api, err := r.fleets.Tailnets.Client(ctx, t.Name)
-	if err != nil {
-		return condition.Failure(reasonCredentialsMissing, "%v", err)
+	var err error
+	if v.api, err = r.fleets.Tailnets.Client(ctx, t.Name); err != nil {
+		r.verdicts.Delete(t.Name)
+		v.problem = condition.Failure(reasonCredentialsMissing, "%v", err)
+		return v
 	}
-	err = api.Verify(ctx)
-	problem := tailnet.Problem(err)
+	stored, _ := r.verdicts.Load(t.Name)
+	if last, _ := stored.(verdict); last.api == v.api && time.Now().Before(last.due) {
+		return last
+	}
+	if v.api.Federated() {
+		v.message = "the manager's workload identity works"
+	}
+	err = v.api.Verify(ctx)
+	v.problem = tailnet.Problem(err)
 	switch {
 	case tailnet.Is(err, tailnet.Unauthorized):
-		problem.Reason = reasonCredentialsRefused
+		v.problem.Reason = reasonCredentialsRefused
 	case tailnet.Is(err, tailnet.Forbidden):
-		problem.Reason = fleet.ReasonMissingScope
+		v.problem.Reason = fleet.ReasonMissingScope
 	}
-	return problem
+	if v.problem != nil && v.problem.RetryAfter > 0 {
+		v.due = time.Now().Add(min(r.fleets.Resync, max(v.problem.RetryAfter, time.Second)))
+	}
+	r.verdicts.Store(t.Name, v)
+	return v
 }

@@ -1,4 +1,4 @@
-// Package connector runs subnet routers and exit nodes on the stock image.
+// Package connector runs subnet routers, exit nodes and app connectors on the stock image.
 package connector
 
 import (
@@ -44,7 +44,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
 	return fleets.Controller(mgr, "connector", fleet.RoleConnector).
 		Watches(&connectorv1alpha1.Connector{}, fleet.Parents(fleet.RoleConnector, kind)).
 		Complete(&fleet.Parent[connectorv1alpha1.Connector, *connectorv1alpha1.Connector]{
-			Fleets: fleets, Sync: r.sync, ReadyReason: reasonReady,
+			Fleets: fleets, Sync: r.sync, Observe: describe, ReadyReason: reasonReady,
 			Status: func(c *connectorv1alpha1.Connector) *common.FleetStatus { return &c.Status.FleetStatus },
 		})
 }
@@ -57,7 +57,6 @@ func (r *reconciler) sync(ctx context.Context, id fleet.ID, c *connectorv1alpha1
 		status = r.fleets.Sync(ctx, fleetSpec(id, c, subnets))
 		status.Report(status.Approval.Blocker())
 	}
-	describe(&c.Status, status.Replicas)
 	return status
 }
 
@@ -66,6 +65,7 @@ func fleetSpec(id fleet.ID, c *connectorv1alpha1.Connector, routes []netip.Prefi
 		routes = append(routes, tsaddr.ExitRoutes()...)
 	}
 	spec := fleet.NewSpec(id, fleet.Stock, &c.Spec.DeviceSettings, validate.ConnectorHostnames(c))
+	spec.AppConnector, spec.ApproveRoutes, spec.HandOver = c.Spec.AppConnector != nil, c.Spec.ApproveRoutes, true
 	for i := range spec.Replicas {
 		spec.Replicas[i].Routes = routes
 	}
@@ -73,17 +73,22 @@ func fleetSpec(id fleet.ID, c *connectorv1alpha1.Connector, routes []netip.Prefi
 }
 
 // describe reports what the devices say that they advertise, which need not be what the spec asks for.
-func describe(status *connectorv1alpha1.ConnectorStatus, replicas []fleet.ReplicaStatus) {
-	status.Hostname, status.TailnetIPs, status.IsExitNode = "", nil, false
+func describe(c *connectorv1alpha1.Connector, replicas []fleet.ReplicaStatus) {
+	status := &c.Status
+	status.Hostname, status.TailnetIPs, status.IsExitNode, status.IsAppConnector = "", nil, false, false
+	listed, _ := validate.Connector(c)
 	var subnets []netip.Prefix
 	for _, replica := range replicas {
 		if status.Hostname == "" {
 			status.Hostname, status.TailnetIPs = replica.FQDN, fleet.Strings(replica.Addresses)
 		}
+		status.IsAppConnector = status.IsAppConnector || replica.AppConnector
 		for _, route := range replica.Routes {
+			// There is no bound on the routes that an app connector learns.
+			learnt := replica.AppConnector && !slices.Contains(listed, route)
 			if tsaddr.IsExitRoute(route) {
 				status.IsExitNode = true
-			} else if !slices.Contains(subnets, route) {
+			} else if !learnt && !slices.Contains(subnets, route) {
 				subnets = append(subnets, route)
 			}
 		}

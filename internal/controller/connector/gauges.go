@@ -15,6 +15,7 @@ var (
 	connectors    = prometheus.NewDesc("tailspan_connectors", "Connectors in the cluster.", nil, nil)
 	subnetRouters = prometheus.NewDesc("tailspan_connector_subnet_routers", "Connectors that are subnet routers.", nil, nil)
 	exitNodes     = prometheus.NewDesc("tailspan_connector_exit_nodes", "Connectors that are exit nodes.", nil, nil)
+	appConnectors = prometheus.NewDesc("tailspan_connector_app_connectors", "Connectors that are app connectors.", nil, nil)
 )
 
 func addGauges(mgr ctrl.Manager) error {
@@ -23,7 +24,7 @@ func addGauges(mgr ctrl.Manager) error {
 		if err := mgr.GetCache().List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
-		var routers, exits float64
+		var routers, exits, apps float64
 		for i := range list.Items {
 			if list.Items[i].Spec.SubnetRouter != nil {
 				routers++
@@ -31,10 +32,14 @@ func addGauges(mgr ctrl.Manager) error {
 			if list.Items[i].Spec.ExitNode {
 				exits++
 			}
+			if list.Items[i].Spec.AppConnector != nil {
+				apps++
+			}
 		}
 		gauge(connectors, float64(len(list.Items)))
 		gauge(subnetRouters, routers)
 		gauge(exitNodes, exits)
+		gauge(appConnectors, apps)
 		return nil
-	}, connectors, subnetRouters, exitNodes)
+	}, connectors, subnetRouters, exitNodes, appConnectors)
 }

@@ -61,25 +61,26 @@ func (k checker) overlaps(ctx context.Context, c *connectorv1alpha1.Connector) a
 		return admission.Warnings{"the routes were not compared with other Connectors': " + err.Error()}
 	}
 	ours, _ := validate.Connector(c)
+	path, _ := validate.ConnectorRoutes(c)
 	var warnings admission.Warnings
 	for i := range all.Items {
 		other := &all.Items[i]
 		if other.Name != c.Name && common.TailnetName(other.Spec.Tailnet) == common.TailnetName(c.Spec.Tailnet) {
 			theirs, _ := validate.Connector(other)
-			warnings = append(warnings, partialOverlaps(ours, theirs, other.Name)...)
+			warnings = append(warnings, partialOverlaps(path, ours, theirs, other.Name)...)
 		}
 	}
 	return warnings[:min(len(warnings), maxWarnings)]
 }
 
-func partialOverlaps(ours, theirs []netip.Prefix, owner string) []string {
+func partialOverlaps(path *field.Path, ours, theirs []netip.Prefix, owner string) []string {
 	var warnings []string
 	for _, a := range ours {
 		for _, b := range theirs {
 			if a != b && a.Overlaps(b) {
 				warnings = append(warnings, fmt.Sprintf(
-					"spec.subnetRouter.advertiseRoutes: %s overlaps %s of Connector %s; the narrower route wins, with no failover between them",
-					a, b, owner))
+					"%s: %s overlaps %s of Connector %s; the narrower route wins, with no failover between them",
+					path, a, b, owner))
 			}
 		}
 	}

@@ -1,0 +1,232 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/names"
+)
+
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=list;watch
+
+// ReasonStaticEndpoints means that a replica lacks the static endpoints that its ProxyClass asks for.
+const ReasonStaticEndpoints = "StaticEndpointsUnavailable"
+
+const (
+	// nodesPerReplica gives each replica a spare. Peers probe every endpoint, so more would only cost.
+	nodesPerReplica = 2
+	// maxPortAttempts bounds the refusals of node ports that were taken a moment ago.
+	maxPortAttempts = 8
+
+	annotationEndpoints = "tailspan.dev/static-endpoints"
+)
+
+func (id ID) nodePortName(replica int) string { return id.ReplicaName(replica) + "-wg" }
+
+// syncStaticEndpoints gives a replica the NodePort that its class asks for, and adds the endpoints to the plan.
+func (f *fleet) syncStaticEndpoints(ctx context.Context, p *plan, index int) error {
+	if p.class.StaticEndpoints == nil {
+		return f.Applier.Delete(ctx, &corev1.Service{ObjectMeta: f.meta(f.id.nodePortName(index))})
+	}
+	config := &p.class.StaticEndpoints.NodePort
+	svc, err := f.applyNodePort(ctx, p, index, config.Ports)
+	if err != nil {
+		return err
+	}
+	var nodes corev1.NodeList
+	if err := f.Client.List(ctx, &nodes, client.MatchingLabels(config.Selector), client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for _, addr := range pickAddresses(nodes.Items, svc.Name, svc.Spec.IPFamilies) {
+		p.staticEndpoints[index] = append(p.staticEndpoints[index], netip.AddrPortFrom(addr, uint16(svc.Spec.Ports[0].NodePort)))
+	}
+	if len(p.staticEndpoints[index]) == 0 {
+		return condition.Failure(ReasonStaticEndpoints,
+			"no ready node with an address matches spec.staticEndpoints.nodePort.selector of ProxyClass %q; label one, or change the selector",
+			f.className(p.ProxyClass))
+	}
+	return nil
+}
+
+func (p *plan) nodePortService(index int, nodePort int32) *corev1.Service {
+	port := int32(p.wireGuardPort)
+	meta := p.ID.replicaMeta(p.options.Namespace, p.ID.nodePortName(index), index)
+	return service(meta, p.ID.ReplicaSelector(index), &Service{Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeNodePort, IPFamilyPolicy: new(corev1.IPFamilyPolicyPreferDualStack),
+		Ports: []corev1.ServicePort{{
+			Name: "wireguard", Protocol: corev1.ProtocolUDP, Port: port, TargetPort: intstr.FromInt32(port), NodePort: nodePort,
+		}},
+	}})
+}
+
+// applyNodePort keeps the replica's port while the ranges hold it, and otherwise takes the first that is free.
+func (f *fleet) applyNodePort(ctx context.Context, p *plan, index int, ranges []configv1alpha1.PortRange) (*corev1.Service, error) {
+	candidates, err := f.nodePortCandidates(ctx, index, ranges)
+	if err != nil {
+		return nil, err
+	}
+	for _, port := range candidates {
+		svc := p.nodePortService(index, port)
+		switch err := f.Applier.Apply(ctx, svc); {
+		case err == nil:
+			f.memory(index).nodePort = port
+			return svc, nil
+		case !apierrors.IsInvalid(err):
+			return nil, err
+		case !strings.Contains(err.Error(), "already allocated"):
+			return nil, condition.Failure(ReasonStaticEndpoints, "correct spec.staticEndpoints.nodePort.ports of ProxyClass %q: %v",
+				f.className(p.ProxyClass), err).Retry(failureMemory)
+		}
+	}
+	return nil, condition.Failure(ReasonStaticEndpoints,
+		"no node port is free for replica %d; widen spec.staticEndpoints.nodePort.ports of ProxyClass %q",
+		index, f.className(p.ProxyClass)).Retry(failureMemory)
+}
+
+func (f *fleet) nodePortCandidates(ctx context.Context, index int, ranges []configv1alpha1.PortRange) ([]int32, error) {
+	own, err := kube.Find[corev1.Service](ctx, f.Client, f.Namespace, f.id.nodePortName(index))
+	if err != nil {
+		return nil, err
+	}
+	// The cache may not show the last choice yet.
+	held := []int32{f.memory(index).nodePort}
+	if own != nil && len(own.Spec.Ports) > 0 {
+		held = append(held, own.Spec.Ports[0].NodePort)
+	}
+	held = slices.DeleteFunc(held, func(port int32) bool {
+		return !slices.ContainsFunc(ranges, func(r configv1alpha1.PortRange) bool { return r.Port <= port && port <= r.Last() })
+	})
+	if own != nil && len(held) > 0 {
+		return slices.Compact(held), nil
+	}
+	free, err := f.freeNodePorts(ctx, ranges)
+	return append(held, free...), err
+}
+
+func (m *Manager) freeNodePorts(ctx context.Context, ranges []configv1alpha1.PortRange) ([]int32, error) {
+	var services corev1.ServiceList
+	if err := m.Client.List(ctx, &services, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	taken := map[int32]bool{}
+	for i := range services.Items {
+		taken[services.Items[i].Spec.HealthCheckNodePort] = true
+		for _, port := range services.Items[i].Spec.Ports {
+			taken[port.NodePort] = true
+		}
+	}
+	var free []int32
+	for _, r := range ranges {
+		for port := r.Port; port <= r.Last() && len(free) < maxPortAttempts; port++ {
+			if !taken[port] {
+				free = append(free, port)
+			}
+		}
+	}
+	return free, nil
+}
+
+// pickAddresses returns the external addresses of a few ready nodes, or internal ones if no node has any. Nodes are
+// ranked by a hash with the seed, so that replicas spread over them and a new node moves few.
+func pickAddresses(nodes []corev1.Node, seed string, families []corev1.IPFamily) []netip.Addr {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeInternalIP} {
+		ranked := map[string][]netip.Addr{}
+		for i := range nodes {
+			if addresses := nodeAddresses(&nodes[i], kind, families); len(addresses) > 0 && nodeReady(&nodes[i]) {
+				ranked[names.Hash(seed, nodes[i].Name)] = addresses
+			}
+		}
+		var picked []netip.Addr
+		for _, rank := range slices.Sorted(maps.Keys(ranked))[:min(len(ranked), nodesPerReplica)] {
+			picked = append(picked, ranked[rank]...)
+		}
+		if len(picked) > 0 {
+			slices.SortFunc(picked, netip.Addr.Compare)
+			return slices.Compact(picked)
+		}
+	}
+	return nil
+}
+
+func nodeAddresses(node *corev1.Node, kind corev1.NodeAddressType, families []corev1.IPFamily) []netip.Addr {
+	var addresses []netip.Addr
+	for _, a := range node.Status.Addresses {
+		addr, err := netip.ParseAddr(a.Address)
+		family := corev1.IPv6Protocol
+		if addr.Is4() {
+			family = corev1.IPv4Protocol
+		}
+		if err == nil && a.Type == kind && slices.Contains(families, family) {
+			addresses = append(addresses, addr)
+		}
+	}
+	return addresses
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// TrimNode is a cache transform that keeps of a Node only what static endpoints depend on.
+func TrimNode(obj any) (any, error) {
+	node, ok := obj.(*corev1.Node)
+	if !ok {
+		return obj, nil
+	}
+	trimmed := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		Status:     corev1.NodeStatus{Addresses: node.Status.Addresses},
+	}
+	if nodeReady(node) {
+		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	return trimmed, nil
+}
+
+// nodeChanged leaves out heartbeats.
+var nodeChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	old, _ := e.ObjectOld.(*corev1.Node)
+	node, _ := e.ObjectNew.(*corev1.Node)
+	return nodeReady(old) != nodeReady(node) || !maps.Equal(old.Labels, node.Labels) ||
+		!slices.Equal(old.Status.Addresses, node.Status.Addresses)
+}}
+
+// deliverStaticEndpoints prompts the kubelet to refresh a stock Pod's config. The stock image does not store static
+// endpoints, so there is no acknowledgement to wait for: the one prompt comes once the kubelet has had time to see
+// the Secret, and its own periodic refresh is the fallback.
+func (f *fleet) deliverStaticEndpoints(ctx context.Context, p *plan, r *replica, status *Status) error {
+	want, prompt := strings.Join(Strings(p.staticEndpoints[r.index]), ","), &f.memory(r.index).endpointsPrompt
+	if !r.serving() || r.runsProxy() || r.pod.Annotations[annotationEndpoints] == want {
+		*prompt = nudge{}
+		return nil
+	}
+	if prompt.at.IsZero() || prompt.digest != want {
+		*prompt = nudge{digest: want, at: time.Now()}
+	}
+	if left := nudgeInterval - time.Since(prompt.at); left > 0 {
+		status.within(left)
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, annotationEndpoints, strconv.Quote(want))
+	return client.IgnoreNotFound(f.Client.Patch(ctx, r.pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch)))
+}

@@ -1,0 +1,79 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// ReasonServiceRejected means that the API server will not take a replica's Service.
+const ReasonServiceRejected = "ServiceRejected"
+
+// annotationClass records the load balancer class that was asked for. The Service's own field cannot tell, since
+// some clouds fill it in.
+const annotationClass = "tailspan.dev/load-balancer-class"
+
+// applyReplicaService keeps the Service that the spec asks for in front of one replica.
+func (f *fleet) applyReplicaService(ctx context.Context, p *plan, index int) error {
+	wanted := p.Replicas[index].Service
+	want := service(f.id.replicaMeta(f.Namespace, f.id.ReplicaName(index), index), f.id.ReplicaSelector(index), wanted)
+	if wanted == nil {
+		return f.Applier.Delete(ctx, want)
+	}
+	class := ptr.Deref(want.Spec.LoadBalancerClass, "")
+	if class != "" {
+		want.Annotations[annotationClass] = class
+	}
+	have, err := kube.Find[corev1.Service](ctx, f.Client, f.Namespace, want.Name)
+	switch {
+	case err != nil:
+		return err
+	case have != nil && have.DeletionTimestamp != nil:
+		return nil
+	case have != nil && have.Annotations[annotationClass] != class && class != ptr.Deref(have.Spec.LoadBalancerClass, ""):
+		// The class cannot be changed. The deletion wakes the fleet, which then makes the new Service.
+		return kube.IgnoreStale(f.Client.Delete(ctx, have, client.Preconditions{UID: &have.UID}))
+	}
+	if err = f.Applier.Apply(ctx, want); apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		return condition.Failure(ReasonServiceRejected, "the API server refuses replica %d's Service: %v", index, err).Retry(failureMemory)
+	}
+	return err
+}
+
+// removeReplicaServices returns nil once a replica's Services are gone, and with them any load balancer.
+func (f *fleet) removeReplicaServices(ctx context.Context, index int) error {
+	for _, name := range []string{f.id.nodePortName(index), f.id.ReplicaName(index)} {
+		if err := f.Applier.Delete(ctx, &corev1.Service{ObjectMeta: f.meta(name)}); err != nil {
+			return err
+		}
+	}
+	left, err := kube.Find[corev1.Service](ctx, f.Live, f.Namespace, f.id.ReplicaName(index))
+	if left == nil || !kube.IsOurs(left) {
+		return err
+	}
+	return condition.Waiting(ReasonDeleting, "waiting for Service %s/%s and its load balancer to go", left.Namespace, left.Name).
+		Retry(5 * time.Second)
+}
+
+func (id ID) metricsName() string { return id.Name() + "-metrics" }
+
+// metricsService is headless, so that a scraper finds each Pod.
+func (p *plan) metricsService() *corev1.Service {
+	meta := p.ID.Meta(p.options.Namespace, p.ID.metricsName())
+	meta.Labels[LabelMetrics] = "true"
+	return service(meta, p.ID.Selector(), &Service{Spec: corev1.ServiceSpec{
+		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
+		Ports: []corev1.ServicePort{{
+			Name: "metrics", Protocol: corev1.ProtocolTCP, Port: routes.HealthPort, TargetPort: intstr.FromInt32(routes.HealthPort),
+		}},
+	}})
+}
