@@ -14,6 +14,11 @@ import (
 type Exposure struct {
 	Placement
 	Ports []routes.Port
+	// Web and Keys are what the ports' listeners refer to.
+	Web  *routes.Web
+	Keys map[routes.KeyID]routes.KeyPair
+	// Hosts are the names that the listeners answer to. Those inside a pool's zone are made to resolve.
+	Hosts []string
 }
 
 // Ingress returns the part of the object's route that is the same in every mode.

@@ -90,6 +90,10 @@ type Ingress struct {
 	// Service is a Tailscale Service's name, with its "svc:".
 	Service string `json:"service,omitempty"`
 	Ports   []Port `json:"ports"`
+	// Web is set if a port has listeners.
+	Web *Web `json:"web,omitempty"`
+	// Aliases are further names in the zone. One that starts with "*." stands for every name below it.
+	Aliases []string `json:"aliases,omitempty"`
 }
 
 // AnyPort, as a TCP Port's number, takes every port and dials the same one on the backend.
@@ -103,6 +107,10 @@ type Port struct {
 	Backend *Backend `json:"backend,omitempty"`
 	// ProxyProtocol starts each TCP connection to Backend with a PROXY protocol v2 header.
 	ProxyProtocol bool `json:"proxyProtocol,omitempty"`
+	// Shares, in place of Backend, split connections by weight.
+	Shares []Share `json:"shares,omitempty"`
+	// Listeners, in place of Backend, serve HTTP or route by TLS server name.
+	Listeners []Listener `json:"listeners,omitempty"`
 }
 
 // Backend is where in the cluster traffic goes. With neither field set, connections are refused.

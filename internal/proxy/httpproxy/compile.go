@@ -1,0 +1,197 @@
+package httpproxy
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// port is a routes.Port made ready to serve. It never changes; a new table replaces it.
+type port struct {
+	number    uint16
+	secure    bool
+	funnel    bool
+	listeners hostMap[*listener]
+}
+
+type listener struct {
+	kind routes.ListenerKind
+	// tls is nil if the listener does not end TLS or has no certificate.
+	tls      *tls.Config
+	clientCA string
+	oneLabel bool
+	paths    hostMap[*pathIndex]
+	streams  hostMap[[]routes.Share]
+}
+
+type rule struct {
+	filters *filters
+	targets []target
+	timeout time.Duration
+}
+
+type target struct {
+	weight   uint32
+	upstream *upstream
+	filters  *filters
+}
+
+// compiler builds the ports of one route.
+type compiler struct {
+	server    *Server
+	route     Route
+	upstreams map[string]*upstream
+	ruleSets  map[string][]*match
+	// transports are the keys of those that the route uses.
+	transports []string
+}
+
+func (c *compiler) ports() (map[uint16]*port, error) {
+	web := c.route.Ingress.Web
+	c.upstreams, c.ruleSets = make(map[string]*upstream, len(web.Upstreams)), make(map[string][]*match, len(web.RuleSets))
+	for name, u := range web.Upstreams {
+		transport, key, err := c.server.transports.get(u, c.route.Keys)
+		if err != nil {
+			return nil, fmt.Errorf("backend %s: %w", name, err)
+		}
+		c.upstreams[name], c.transports = newUpstream(name, u, transport), append(c.transports, key)
+	}
+	for name, rules := range web.RuleSets {
+		var err error
+		if c.ruleSets[name], err = c.matches(rules); err != nil {
+			return nil, fmt.Errorf("rules of %s: %w", name, err)
+		}
+	}
+	ports := map[uint16]*port{}
+	for _, p := range c.route.Ingress.Ports {
+		if len(p.Listeners) == 0 {
+			continue
+		}
+		out := &port{number: p.Port, secure: p.Listeners[0].Kind != routes.ListenHTTP, listeners: hostMap[*listener]{}}
+		out.funnel = web.Funnel && out.secure && p.Port == routes.FunnelPort
+		for _, l := range p.Listeners {
+			var err error
+			if out.listeners[l.Hostname], err = c.listener(l); err != nil {
+				return nil, fmt.Errorf("port %d: %w", p.Port, err)
+			}
+		}
+		ports[p.Port] = out
+	}
+	return ports, nil
+}
+
+func (c *compiler) matches(rules []routes.Rule) ([]*match, error) {
+	var matches []*match
+	for _, r := range rules {
+		out := &rule{filters: c.filters(r.Filters), timeout: r.Timeout}
+		for _, t := range r.Targets {
+			out.targets = append(out.targets, target{weight: t.Weight, upstream: c.upstreams[t.Upstream], filters: c.filters(t.Filters)})
+		}
+		for _, m := range r.Matches {
+			compiled, err := compileMatch(m, out)
+			if err != nil {
+				return nil, err
+			}
+			matches = append(matches, compiled)
+		}
+	}
+	return matches, nil
+}
+
+func (c *compiler) listener(l routes.Listener) (*listener, error) {
+	out := &listener{kind: l.Kind, oneLabel: l.OneLabel, paths: hostMap[*pathIndex]{}, streams: hostMap[[]routes.Share]{}}
+	byHost := map[string][]*match{}
+	for _, mount := range l.Mounts {
+		for _, host := range c.hosts(mount.Hosts) {
+			if mount.RuleSet != "" {
+				byHost[host] = append(byHost[host], c.ruleSets[mount.RuleSet]...)
+			} else if _, taken := out.streams[host]; !taken {
+				out.streams[host] = mount.Shares
+			}
+		}
+	}
+	for host, matches := range byHost {
+		out.paths[host] = newPathIndex(matches)
+	}
+	if l.TLS == nil || (len(l.TLS.Keys) == 0 && !l.TLS.Automatic) {
+		return out, nil
+	}
+	var err error
+	out.clientCA = l.TLS.ClientCA
+	out.tls, err = c.serverTLS(l.TLS, l.Kind == routes.ListenHTTPS)
+	return out, err
+}
+
+// hosts spells out OwnName, which a client may also give as its first label alone.
+func (c *compiler) hosts(hosts []string) []string {
+	if len(hosts) == 0 {
+		return []string{""}
+	}
+	out := make([]string, 0, len(hosts)+1)
+	for _, host := range hosts {
+		if host != routes.OwnName {
+			out = append(out, host)
+		} else if label, _, ok := strings.Cut(c.route.Name, "."); ok {
+			out = append(out, c.route.Name, label)
+		}
+	}
+	return out
+}
+
+func (c *compiler) serverTLS(in *routes.ServerTLS, speaksHTTP bool) (*tls.Config, error) {
+	choice := certificateChoice{}
+	for _, id := range in.Keys {
+		if c.route.Keys[id] == nil {
+			return nil, fmt.Errorf("key %s is missing", id)
+		}
+		choice.given = append(choice.given, c.route.Keys[id])
+	}
+	if in.Automatic {
+		choice.name, choice.automatic = c.route.Name, c.server.options.Certificate
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: choice.get}
+	if speaksHTTP {
+		config.NextProtos = []string{"h2", "http/1.1"}
+	}
+	switch {
+	case in.ClientCA == "":
+	case in.ClientOptional:
+		config.ClientAuth = tls.RequestClientCert
+	default:
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		if !config.ClientCAs.AppendCertsFromPEM([]byte(in.ClientCA)) {
+			return nil, errors.New("the client CA holds no certificate")
+		}
+	}
+	return config, nil
+}
+
+type certificateChoice struct {
+	given     []*tls.Certificate
+	name      string
+	automatic func(name string) *tls.Certificate
+}
+
+func (c certificateChoice) get(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if c.automatic == nil || canonicalHost(hello.ServerName) != c.name {
+		for _, certificate := range c.given {
+			if hello.SupportsCertificate(certificate) == nil {
+				return certificate, nil
+			}
+		}
+		if len(c.given) > 0 {
+			return c.given[0], nil
+		}
+	}
+	if c.automatic != nil {
+		if certificate := c.automatic(c.name); certificate != nil {
+			return certificate, nil
+		}
+	}
+	return nil, fmt.Errorf("no certificate for %s yet", c.name)
+}

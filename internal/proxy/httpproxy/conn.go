@@ -1,0 +1,103 @@
+package httpproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync"
+)
+
+// conn is a client's connection and what is known of it.
+type conn struct {
+	net.Conn
+	site   *site
+	port   uint16
+	client netip.AddrPort
+	funnel bool
+	secure bool
+	// serverName and clientCA are those of the TLS handshake.
+	serverName, clientCA string
+	// unread was taken from Conn to find the server name.
+	unread []byte
+
+	identity identityCache
+
+	once   sync.Once
+	closed chan struct{}
+}
+
+func newConn(client net.Conn, number uint16, funnel bool) *conn {
+	c := &conn{Conn: client, port: number, funnel: funnel, closed: make(chan struct{})}
+	if address, err := netip.ParseAddrPort(client.RemoteAddr().String()); err == nil {
+		c.client = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+	}
+	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil
+	}
+	return n, nil
+}
+
+func (c *conn) Close() error {
+	defer c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+// CloseWrite passes a half-close on, which embedding the interface would hide.
+func (c *conn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return c.Close()
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	return context.WithValue(ctx, connKey{}, c)
+}
+
+// handoff is the listener through which net/http gets connections that were accepted elsewhere.
+type handoff struct {
+	conns chan net.Conn
+	once  sync.Once
+	done  chan struct{}
+}
+
+func newHandoff() *handoff { return &handoff{conns: make(chan net.Conn), done: make(chan struct{})} }
+
+func (h *handoff) offer(c net.Conn) bool {
+	select {
+	case h.conns <- c:
+		return true
+	case <-h.done:
+		return false
+	}
+}
+
+func (h *handoff) Accept() (net.Conn, error) {
+	select {
+	case c := <-h.conns:
+		return c, nil
+	case <-h.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handoff) Close() error {
+	h.once.Do(func() { close(h.done) })
+	return nil
+}
+
+func (h *handoff) Addr() net.Addr { return &net.TCPAddr{} }

@@ -1,0 +1,220 @@
+// Package httpproxy serves the listeners of a route table: HTTP in all its versions, and TLS routed by server name.
+package httpproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// The limits on clients.
+const (
+	maxHeaderBytes   = 64 << 10
+	handshakeTimeout = 15 * time.Second
+	headerTimeout    = 30 * time.Second
+	idleTimeout      = 2 * time.Minute
+)
+
+// Options connect a Server to the rest of the proxy.
+type Options struct {
+	// Identify returns the user behind a tailnet client, or nil if it is a tagged device or unknown.
+	Identify func(ctx context.Context, client netip.AddrPort) (*Identity, error)
+	// Certificate returns the automatic certificate for a name, or nil if there is none yet.
+	Certificate func(name string) *tls.Certificate
+	// Forward carries a connection's bytes to a backend, and returns when it has ended.
+	Forward func(routeID string, conn net.Conn, backend *routes.Backend)
+	// Observe is told the status of each response.
+	Observe func(routeID string, status int)
+	Log     logr.Logger
+}
+
+// Route is a table entry that has listeners, with what the table leaves out.
+type Route struct {
+	routes.Route
+	// Name is what routes.OwnName stands for.
+	Name string
+	// Keys holds at least the keys that the route names.
+	Keys map[routes.KeyID]*tls.Certificate
+}
+
+// Server serves the connections that it is handed.
+type Server struct {
+	options    Options
+	http       *http.Server
+	accepted   *handoff
+	transports transports
+	mirrors    chan struct{}
+
+	mu    sync.RWMutex
+	sites map[string]*site
+}
+
+// site is the live state of one route. Connections hold on to it, and so follow its changes.
+type site struct {
+	id         string
+	since      int64
+	name       string
+	transports []string
+	ports      atomic.Pointer[map[uint16]*port]
+
+	mu    sync.Mutex
+	conns map[*conn]struct{}
+}
+
+// New returns a running server with no routes.
+func New(options Options) *Server {
+	s := &Server{options: options, transports: transports{}, accepted: newHandoff(), mirrors: make(chan struct{}, maxMirrors)}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		Protocols:         &protocols,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: idleTimeout},
+		ConnContext:       withConn,
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(options.Log.V(1)), slog.LevelInfo),
+	}
+	// Serve returns only when the handoff is closed.
+	go func() { _ = s.http.Serve(s.accepted) }()
+	return s
+}
+
+// Apply makes the server serve exactly these routes, and returns what is wrong with those that it cannot.
+// Such a route goes on as it last worked. Open connections stay unless their port is gone.
+func (s *Server) Apply(all []Route) map[string]error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	failed := map[string]error{}
+	next := make(map[string]*site, len(all))
+	inUse := map[string]bool{}
+	for _, route := range all {
+		current := s.sites[route.ID]
+		if current == nil {
+			current = &site{id: route.ID, conns: map[*conn]struct{}{}}
+		}
+		if err := s.update(current, route); err != nil {
+			failed[route.ID] = err
+		}
+		next[route.ID] = current
+		for _, key := range current.transports {
+			inUse[key] = true
+		}
+	}
+	for id, old := range s.sites {
+		if next[id] == nil {
+			old.replace(nil)
+		}
+	}
+	s.sites = next
+	s.transports.keep(inUse)
+	return failed
+}
+
+func (s *Server) update(current *site, route Route) error {
+	if current.ports.Load() != nil && current.since == route.Since && current.name == route.Name {
+		return nil
+	}
+	c := compiler{server: s, route: route}
+	ports, err := c.ports()
+	if err != nil {
+		return err
+	}
+	current.since, current.name, current.transports = route.Since, route.Name, c.transports
+	current.replace(ports)
+	return nil
+}
+
+func (s *site) port(number uint16) *port {
+	if ports := s.ports.Load(); ports != nil {
+		return (*ports)[number]
+	}
+	return nil
+}
+
+// replace swaps the ports in and ends the connections that they would not have admitted.
+func (s *site) replace(ports map[uint16]*port) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ports.Store(&ports)
+	for c := range s.conns {
+		if !ports[c.port].admits(c) {
+			_ = c.Close()
+		}
+	}
+}
+
+func (p *port) admits(c *conn) bool {
+	return p != nil && p.secure == c.secure && (p.funnel || !c.funnel)
+}
+
+// enter records a connection and returns its port, or nil if it is not admitted.
+func (s *site) enter(c *conn) *port {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.port(c.port)
+	if c.secure = p != nil && p.secure; !p.admits(c) {
+		return nil
+	}
+	s.conns[c] = struct{}{}
+	return p
+}
+
+func (s *site) leave(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+}
+
+// ServeConn serves a tailnet client's connection to a route's port, and returns once it has closed it.
+func (s *Server) ServeConn(routeID string, number uint16, client net.Conn) {
+	s.serve(routeID, newConn(client, number, false))
+}
+
+// ServeFunnel is ServeConn for a connection from the internet, whose TLS has not begun.
+func (s *Server) ServeFunnel(routeID string, client net.Conn) {
+	s.serve(routeID, newConn(client, routes.FunnelPort, true))
+}
+
+func (s *Server) serve(routeID string, c *conn) {
+	defer func() { _ = c.Close() }()
+	s.mu.RLock()
+	c.site = s.sites[routeID]
+	s.mu.RUnlock()
+	if c.site == nil {
+		return
+	}
+	p := c.site.enter(c)
+	defer c.site.leave(c)
+	switch {
+	case p == nil:
+	case p.secure:
+		s.serveTLS(c, p)
+	case s.accepted.offer(c):
+		<-c.closed
+	}
+}
+
+// Drain closes idle connections and asks the others to end after the requests that they carry. Connections that
+// still arrive are served one request.
+func (s *Server) Drain() { s.http.SetKeepAlivesEnabled(false) }
+
+// Close ends every connection.
+func (s *Server) Close() {
+	s.Apply(nil)
+	_ = s.accepted.Close()
+	_ = s.http.Close()
+}

@@ -1,0 +1,77 @@
+package httpproxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// serveTLS routes a connection by the name in its ClientHello. One that nothing takes is closed unanswered.
+func (s *Server) serveTLS(c *conn, p *port) {
+	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
+	if !c.readServerName() {
+		return
+	}
+	l := p.listeners.closest(c.serverName)
+	if l == nil {
+		return
+	}
+	var backend *routes.Backend
+	if l.kind != routes.ListenHTTPS {
+		shares := l.streams.closest(c.serverName)
+		i := routes.Pick(len(shares), func(i int) uint32 { return shares[i].Weight })
+		if i < 0 || len(shares[i].Addresses) == 0 {
+			return
+		}
+		backend = &shares[i].Backend
+	}
+	stream := net.Conn(c)
+	if l.kind != routes.ListenPassthrough {
+		if l.tls == nil {
+			return
+		}
+		secure := tls.Server(c, l.tls)
+		if err := secure.Handshake(); err != nil {
+			s.options.Log.V(1).Info("TLS handshake failed", "route", c.site.id, "client", c.client, "error", err)
+			return
+		}
+		stream, c.clientCA = secure, l.clientCA
+	}
+	_ = c.SetDeadline(time.Time{})
+	if backend != nil {
+		s.options.Forward(c.site.id, stream, backend)
+	} else if s.accepted.offer(stream) {
+		<-c.closed
+	}
+}
+
+var errHelloSeen = errors.New("the ClientHello has been read")
+
+// readServerName lets crypto/tls parse the ClientHello, and keeps the bytes to be read again.
+func (c *conn) readServerName() bool {
+	tap := &recorder{Conn: c.Conn}
+	err := tls.Server(tap, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		c.serverName = canonicalHost(hello.ServerName)
+		return nil, errHelloSeen
+	}}).Handshake()
+	c.unread = tap.read.Bytes()
+	return errors.Is(err, errHelloSeen)
+}
+
+// recorder remembers what is read and sends nothing.
+type recorder struct {
+	net.Conn
+	read bytes.Buffer
+}
+
+func (r *recorder) Read(p []byte) (int, error) {
+	n, err := r.Conn.Read(p)
+	r.read.Write(p[:n])
+	return n, err
+}
+
+func (r *recorder) Write(p []byte) (int, error) { return len(p), nil }

@@ -1,0 +1,192 @@
+package httpproxy
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	dialTimeout = 3 * time.Second
+	// maxDials is how many endpoints a request tries to connect to.
+	maxDials            = 3
+	backendIdleTimeout  = 50 * time.Second
+	maxIdlePerEndpoint  = 256
+	failureLogInterval  = 10 * time.Second
+	maxBackendHeadBytes = 1 << 20
+)
+
+// upstream sends each request to the next of a Service's endpoints.
+type upstream struct {
+	name      string
+	scheme    string
+	addresses []string
+	next      atomic.Uint32
+	transport *transport
+	logged    rate.Sometimes
+}
+
+func newUpstream(name string, in routes.Upstream, t *transport) *upstream {
+	u := &upstream{name: name, scheme: schemeHTTP, transport: t, logged: rate.Sometimes{Interval: failureLogInterval}}
+	if in.TLS != nil {
+		u.scheme = schemeHTTPS
+	}
+	for _, address := range in.Addresses {
+		u.addresses = append(u.addresses, address.String())
+	}
+	// A table that changes often would otherwise favour the first endpoint.
+	u.next.Store(rand.Uint32())
+	return u
+}
+
+// RoundTrip moves on to another endpoint only when it could not connect, so no request is sent twice.
+func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	via := u.transport.usual
+	if r.Header.Get("Upgrade") != "" {
+		via = u.transport.http1
+	}
+	first, dials := int(u.next.Add(1)%uint32(len(u.addresses))), min(maxDials, len(u.addresses))
+	for tried := 1; ; tried++ {
+		attempt, address := *r, *r.URL
+		address.Scheme, address.Host, address.User = u.scheme, u.addresses[(first+tried-1)%len(u.addresses)], nil
+		attempt.URL = &address
+		var body *unsentBody
+		if r.Body != nil {
+			body = &unsentBody{ReadCloser: r.Body}
+			attempt.Body = body
+		}
+		response, err := via.RoundTrip(&attempt)
+		failure, ok := errors.AsType[*net.OpError](err)
+		if !ok || failure.Op != "dial" || tried == dials || (body != nil && body.touched.Load()) {
+			return response, err
+		}
+	}
+}
+
+// unsentBody stays open when a transport closes it unread, so that another attempt can use it.
+type unsentBody struct {
+	io.ReadCloser
+	touched atomic.Bool
+}
+
+func (b *unsentBody) Read(p []byte) (int, error) {
+	b.touched.Store(true)
+	return b.ReadCloser.Read(p)
+}
+
+func (b *unsentBody) Close() error {
+	if b.touched.Load() {
+		return b.ReadCloser.Close()
+	}
+	return nil
+}
+
+// transport holds the connections to all backends that are spoken to in one way. Upgrades need HTTP/1.1.
+type transport struct{ usual, http1 *http.Transport }
+
+// transports outlive tables, so that a change keeps the connections to backends.
+type transports map[string]*transport
+
+func (t transports) get(u routes.Upstream, keys map[routes.KeyID]*tls.Certificate) (*transport, string, error) {
+	u.Backend = routes.Backend{}
+	encoded, err := json.Marshal(u)
+	if err != nil {
+		return nil, "", err
+	}
+	key := string(encoded)
+	if known := t[key]; known != nil {
+		return known, key, nil
+	}
+	var config *tls.Config
+	if u.TLS != nil {
+		if config, err = clientTLS(u.TLS, keys); err != nil {
+			return nil, "", err
+		}
+	}
+	made := &transport{http1: newTransport(config, false)}
+	if made.usual = made.http1; u.HTTP2 {
+		made.usual = newTransport(config, true)
+	}
+	t[key] = made
+	return made, key, nil
+}
+
+func (t transports) keep(inUse map[string]bool) {
+	for key, old := range t {
+		if !inUse[key] {
+			old.usual.CloseIdleConnections()
+			old.http1.CloseIdleConnections()
+			delete(t, key)
+		}
+	}
+}
+
+func newTransport(config *tls.Config, http2 bool) *http.Transport {
+	var protocols http.Protocols
+	protocols.SetHTTP1(!http2 || config != nil)
+	protocols.SetHTTP2(http2 && config != nil)
+	protocols.SetUnencryptedHTTP2(http2 && config == nil)
+	return &http.Transport{
+		Protocols:              &protocols,
+		DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:        config.Clone(),
+		TLSHandshakeTimeout:    handshakeTimeout,
+		MaxIdleConnsPerHost:    maxIdlePerEndpoint,
+		IdleConnTimeout:        backendIdleTimeout,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: maxBackendHeadBytes,
+		DisableCompression:     true,
+	}
+}
+
+func clientTLS(in *routes.ClientTLS, keys map[routes.KeyID]*tls.Certificate) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: in.ServerName, InsecureSkipVerify: in.Unverified}
+	if in.Key != "" {
+		certificate := keys[in.Key]
+		if certificate == nil {
+			return nil, fmt.Errorf("key %s is missing", in.Key)
+		}
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
+	}
+	if in.CA != "" {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(in.CA)) {
+			return nil, errors.New("the CA holds no certificate")
+		}
+	}
+	if len(in.DNSNames)+len(in.URIs) > 0 {
+		// crypto/tls can only check the server name, so the whole check moves here.
+		config.InsecureSkipVerify = true
+		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyNames(state.PeerCertificates, config.RootCAs, in) }
+	}
+	return config, nil
+}
+
+func verifyNames(chain []*x509.Certificate, roots *x509.CertPool, want *routes.ClientTLS) error {
+	leaf, intermediates := chain[0], x509.NewCertPool()
+	for _, certificate := range chain[1:] {
+		intermediates.AddCert(certificate)
+	}
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates}); err != nil {
+		return err
+	}
+	hasName := func(name string) bool { return slices.Contains(leaf.DNSNames, name) || leaf.VerifyHostname(name) == nil }
+	isWanted := func(uri *url.URL) bool { return slices.Contains(want.URIs, uri.String()) }
+	if slices.ContainsFunc(want.DNSNames, hasName) || slices.ContainsFunc(leaf.URIs, isWanted) {
+		return nil
+	}
+	return fmt.Errorf("the backend's certificate has none of the names %v", slices.Concat(want.DNSNames, want.URIs))
+}
