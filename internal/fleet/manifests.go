@@ -35,6 +35,8 @@ func (p *plan) access(replicas int) []client.Object {
 		allow("secrets", append(configs, states...), "get", "list", "watch")
 		allow("configmaps", []string{routes.HeadName(p.ID.Name())}, "get", "list", "watch")
 		allow("configmaps", routes.ShardNames(p.ID.Name()), "get")
+		allow("secrets", routes.KeySecrets(p.ID.Name()), "get")
+		allow("secrets", []string{routes.ACMESecret(p.ID.Name())}, "get", "update")
 	}
 	return []client.Object{
 		&corev1.ServiceAccount{ObjectMeta: p.sharedMeta()},

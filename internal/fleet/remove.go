@@ -62,6 +62,9 @@ func (f *fleet) remove(ctx context.Context) error {
 	for _, name := range append(routes.ShardNames(f.id.Name()), routes.HeadName(f.id.Name())) {
 		children = append(children, &corev1.ConfigMap{ObjectMeta: f.meta(name)})
 	}
+	for _, name := range append(routes.KeySecrets(f.id.Name()), routes.ACMESecret(f.id.Name())) {
+		children = append(children, f.secret(name))
+	}
 	cached, err := f.children(ctx, f.id)
 	if err != nil {
 		return err

@@ -17,6 +17,8 @@ const (
 	// ReasonCertificatePending passes by itself.
 	ReasonCertificatePending = "CertificatePending"
 	ReasonCertificateFailed  = "CertificateFailed"
+	// ReasonRenewalFailed is the one failure of a route that is served: its old certificate is still valid.
+	ReasonRenewalFailed = "CertificateRenewalFailed"
 )
 
 // KeyID names a KeyPair.

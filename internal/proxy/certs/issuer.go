@@ -1,0 +1,298 @@
+// Package certs gives a proxy its certificates: the users' own from the fleet's key Secrets, and ts.net ones from
+// an ACME server, ordered once for all the fleet's replicas.
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/ecdsa"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/crypto/acme"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	orderTimeout = 4 * time.Minute
+	// leaseTime outlasts an order, so that two replicas never order one name at once.
+	leaseTime    = orderTimeout + time.Minute
+	storeTimeout = 5 * time.Second
+	maxOrders    = 4
+	// pollInterval is how often the Secret is read while a name waits on another replica or on the API server.
+	pollInterval = time.Second
+	resync       = time.Hour
+	// The waits after failures stay inside Let's Encrypt's limit of five failed validations an hour.
+	firstBackoff = 15 * time.Second
+	backoffStep  = 4
+	maxBackoff   = time.Hour
+	minRenewal   = time.Hour
+)
+
+// Options say where an Issuer gets and keeps certificates.
+type Options struct {
+	// Authority's directory defaults to Let's Encrypt's.
+	Authority
+	Secrets Secrets
+	// Secret is shared by the fleet, and Replica tells this proxy from the others across its restarts.
+	Secret, Replica string
+	// SetDNS publishes a TXT record through the tailnet.
+	SetDNS func(ctx context.Context, name, value string) error
+	// Changed is called when Certificate or Failure would give a new answer.
+	Changed func()
+	// Clock defaults to the real one.
+	Clock clock.Clock
+	Log   logr.Logger
+}
+
+// Issuer keeps a certificate for each of a set of names. The fleet's replicas agree through their Secret on who
+// orders, and on how long all wait after a failure.
+type Issuer struct {
+	Options
+	wake   chan struct{}
+	orders sync.WaitGroup
+
+	mu       sync.Mutex
+	names    map[string]nameState
+	ordering map[string]bool
+}
+
+type nameState struct {
+	certificate *tls.Certificate
+	// trouble is why the last order, or the last look at the Secret, failed.
+	trouble string
+	expired bool
+}
+
+// NewIssuer returns an Issuer that does nothing until it is run.
+func NewIssuer(options Options) *Issuer {
+	options.Directory = cmp.Or(options.Directory, acme.LetsEncryptURL)
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	return &Issuer{Options: options, wake: make(chan struct{}, 1), ordering: map[string]bool{}}
+}
+
+// Want sets the names that need a certificate.
+func (m *Issuer) Want(names []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := make(map[string]nameState, len(names))
+	for _, name := range names {
+		var known bool
+		if next[name], known = m.names[name]; !known {
+			m.nudge()
+		}
+	}
+	m.names = next
+}
+
+func (m *Issuer) nudge() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Certificate returns a wanted name's certificate, or nil.
+func (m *Issuer) Certificate(name string) *tls.Certificate {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.names[name].certificate
+}
+
+// Failure returns what is wrong with a wanted name's certificate, or nil.
+func (m *Issuer) Failure(name string) *routes.Failure {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	state := m.names[name]
+	switch valid := state.certificate != nil && !state.expired; {
+	case valid && state.trouble == "":
+		return nil
+	case valid:
+		return &routes.Failure{Reason: routes.ReasonRenewalFailed, Message: fmt.Sprintf("the certificate for %s expires at %s and is not renewed: %s",
+			name, state.certificate.Leaf.NotAfter.UTC().Format(time.RFC3339), state.trouble)}
+	case state.trouble == "":
+		return &routes.Failure{Reason: routes.ReasonCertificatePending, Message: "waiting for the ts.net certificate to be issued"}
+	}
+	return &routes.Failure{Reason: routes.ReasonCertificateFailed, Message: fmt.Sprintf("no certificate for %s: %s", name, state.trouble)}
+}
+
+// Run works until ctx ends, and returns once its orders have stopped.
+func (m *Issuer) Run(ctx context.Context) {
+	defer m.orders.Wait()
+	for {
+		timer := m.Clock.NewTimer(m.Sync(ctx))
+		select {
+		case <-ctx.Done():
+			timer.Stop()
+			return
+		case <-m.wake:
+			timer.Stop()
+		case <-timer.C():
+		}
+	}
+}
+
+// Sync takes up what the Secret holds, starts the orders that are due, and returns when to look again.
+func (m *Issuer) Sync(ctx context.Context) time.Duration {
+	m.mu.Lock()
+	names, ordering := slices.Sorted(maps.Keys(m.names)), maps.Clone(m.ordering)
+	m.mu.Unlock()
+	if len(names) == 0 {
+		return resync
+	}
+	secret, err := m.Secrets.Get(ctx, m.Secret, metav1.GetOptions{})
+	if err != nil {
+		m.blocked(names, err)
+		return pollInterval
+	}
+	now, wait := m.Clock.Now(), resync
+	for _, name := range names {
+		r := recordOf(secret, name, m.Directory)
+		certificate := m.adopt(name, &r, now)
+		switch {
+		case certificate != nil && now.Before(r.Renew):
+			wait = min(wait, r.Renew.Sub(now))
+		case r.Holder == "" && now.Before(r.Until):
+			wait = min(wait, r.Until.Sub(now))
+		case ordering[name]:
+		case (r.Holder != "" && r.Holder != m.Replica && now.Before(r.Until)) || len(ordering) >= maxOrders || err != nil:
+			wait = min(wait, pollInterval)
+		default:
+			if err = m.start(ctx, secret, name, r); err != nil {
+				m.blocked([]string{name}, err)
+				wait = min(wait, pollInterval)
+			}
+			ordering[name] = true
+		}
+	}
+	return wait
+}
+
+// adopt makes a record what this replica serves and reports. It returns the record's certificate, if it has one.
+func (m *Issuer) adopt(name string, r *record, now time.Time) *tls.Certificate {
+	stored, _ := r.certificate()
+	m.update(name, func(state *nameState) {
+		if stored != nil && (state.certificate == nil || !state.certificate.Leaf.Equal(stored.Leaf)) {
+			state.certificate = stored
+		}
+		state.trouble, state.expired = r.Error, state.certificate != nil && now.After(state.certificate.Leaf.NotAfter)
+	})
+	return stored
+}
+
+// blocked reports trouble with the Secret, but only on the names that it keeps from being served.
+func (m *Issuer) blocked(names []string, err error) {
+	if apierrors.IsConflict(err) {
+		return
+	}
+	for _, name := range names {
+		m.update(name, func(state *nameState) {
+			if state.certificate == nil {
+				state.trouble = fmt.Sprintf("cannot use Secret %s: %v", m.Secret, err)
+			}
+		})
+	}
+}
+
+func (m *Issuer) update(name string, change func(*nameState)) {
+	m.mu.Lock()
+	before, wanted := m.names[name]
+	after := before
+	if wanted {
+		change(&after)
+		m.names[name] = after
+	}
+	m.mu.Unlock()
+	if after != before {
+		m.Changed()
+	}
+}
+
+// start takes the name's lease, which fails if anyone has written the Secret since it was read, and then orders.
+func (m *Issuer) start(ctx context.Context, secret *corev1.Secret, name string, r record) error {
+	now := m.Clock.Now()
+	r.Holder, r.Until = m.Replica, now.Add(leaseTime)
+	claimed := secret.DeepCopy()
+	if err := put(claimed, name, r, now); err != nil {
+		return err
+	}
+	account, err := x509.ParseECPrivateKey(claimed.Data[accountKey])
+	if err != nil {
+		if account, claimed.Data[accountKey], err = newKey(); err != nil {
+			return err
+		}
+	}
+	if claimed, err = m.Secrets.Update(ctx, claimed, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	*secret = *claimed
+	m.setOrdering(name, true)
+	m.orders.Go(func() {
+		defer m.nudge()
+		defer m.setOrdering(name, false)
+		m.issue(ctx, account, name)
+	})
+	return nil
+}
+
+func (m *Issuer) setOrdering(name string, ordering bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ordering[name] = true; !ordering {
+		delete(m.ordering, name)
+	}
+}
+
+// issue orders a certificate and stores what came of it.
+func (m *Issuer) issue(ctx context.Context, account *ecdsa.PrivateKey, name string) {
+	orderCtx, cancel := context.WithTimeout(ctx, orderTimeout)
+	defer cancel()
+	issued, err := m.order(orderCtx, account, name)
+	change := func(r *record) { *r = issued }
+	switch {
+	case err == nil:
+		m.Log.Info("Obtained a certificate", "name", name, "expires", issued.Expires)
+		m.adopt(name, &issued, m.Clock.Now())
+	case ctx.Err() != nil:
+		change = func(r *record) { r.Holder, r.Until = "", time.Time{} }
+	default:
+		m.Log.Error(err, "Cannot obtain a certificate", "name", name)
+		change = func(r *record) { r.fail(err, m.Clock.Now()) }
+	}
+	// A certificate that is lost counts against the weekly limit all the same, so this does not give up.
+	for {
+		storeCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+		err := m.amend(storeCtx, name, change)
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		m.Log.Error(err, "Cannot store the result of a certificate order", "name", name)
+		select {
+		case <-ctx.Done():
+		case <-time.After(storeTimeout):
+		}
+	}
+}
+
+func (r *record) fail(err error, now time.Time) {
+	backoff := firstBackoff
+	for i := 0; i < r.Failures && backoff < maxBackoff; i++ {
+		backoff *= backoffStep
+	}
+	r.Holder, r.Until, r.Failures = "", now.Add(max(min(backoff, maxBackoff), retryAfter(err, now))), r.Failures+1
+	r.Error = fmt.Sprintf("the next try is at %s: %v", r.Until.UTC().Format(time.RFC3339), err)
+}

@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/internal/translate"
+)
+
+type backend struct {
+	service types.NamespacedName
+	port    *corev1.ServicePort
+	routes.Backend
+}
+
+// resolve finds a backend, or records why it cannot and returns one with no port.
+func (b *builtRoute) resolve(path string, ref gwv1.BackendObjectReference) backend {
+	to := refFrom(b.ref, string(ptr.Deref(ref.Kind, kindService)), ref.Namespace, ref.Name)
+	if text(ref.Group) != "" || to.Kind != kindService {
+		b.broken(path, fault(gwv1.RouteReasonInvalidKind, "only a Service can be a backend; remove group and kind"))
+		return backend{}
+	}
+	if !b.t.permitted(b.ref, to) {
+		b.broken(path, notPermitted(b.ref, to))
+		return backend{}
+	}
+	want := translate.PortRef{Service: to.Key(), Number: ptr.Deref(ref.Port, 0), Protocol: corev1.ProtocolTCP}
+	if b.ref.Kind == KindUDPRoute {
+		want.Protocol = corev1.ProtocolUDP
+	}
+	port, endpoints, err := translate.Endpoints(b.t.cluster, want)
+	if errors.Is(err, translate.ErrWrongProtocol) {
+		b.broken(path, fault(gwv1.RouteReasonUnsupportedProtocol, "%v", err))
+	} else if err != nil {
+		b.broken(path, fault(gwv1.RouteReasonBackendNotFound, "%v", err))
+	}
+	return backend{service: to.Key(), port: port, Backend: endpoints}
+}
+
+// upstream returns the name of an HTTP backend, or "" if its requests must fail.
+func (b *builtRoute) upstream(path string, ref gwv1.BackendObjectReference) string {
+	found := b.resolve(path, ref)
+	if found.port == nil {
+		return ""
+	}
+	name, upstream := translate.UpstreamName(found.service, found.port), translate.Upstream(found.port, found.Backend)
+	if b.ref.Kind == KindGRPCRoute && !upstream.HTTP2 {
+		name, upstream.HTTP2 = name+"/grpc", true
+	}
+	set := b.t.policiesOf(found.service)
+	b.policies = append(b.policies, set)
+	if !b.t.secure(set, found.port, &upstream) {
+		return ""
+	}
+	b.upstreams[name] = upstream
+	return name
+}
+
+func weightOf(ref gwv1.BackendRef) uint32 { return uint32(max(ptr.Deref(ref.Weight, 1), 0)) }
+
+func (b *builtRoute) streamRule(index int, refs []gwv1.BackendRef) {
+	b.validRules++
+	for i, ref := range refs {
+		found := b.resolve(fmt.Sprintf("spec.rules[%d].backendRefs[%d]", index, i), ref.BackendObjectReference)
+		b.shares = append(b.shares, routes.Share{Weight: weightOf(ref), Backend: found.Backend})
+	}
+}

@@ -1,0 +1,180 @@
+// Package translate holds what the translations of Ingresses and of Gateways into routes have in common. Nothing
+// here or below talks to the API server.
+package translate
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/expose"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// Cluster looks up the objects that a route refers to. A missing one is nil. None may be changed.
+type Cluster interface {
+	Service(types.NamespacedName) *corev1.Service
+	EndpointSlices(service types.NamespacedName) []discoveryv1.EndpointSlice
+	Secret(types.NamespacedName) *corev1.Secret
+}
+
+// NewExposure returns an exposure that listeners can be added to.
+func NewExposure() expose.Exposure {
+	return expose.Exposure{
+		Web:  &routes.Web{RuleSets: map[string][]routes.Rule{}, Upstreams: map[string]routes.Upstream{}},
+		Keys: map[routes.KeyID]routes.KeyPair{},
+	}
+}
+
+// maxRouteBytes leaves room in a shard for what the site adds to a route.
+const maxRouteBytes = routes.MaxObjectBytes - 64<<10
+
+// CheckSize refuses an exposure that no table could hold, before it can hold up the routes of others.
+func CheckSize(e *expose.Exposure) *condition.Problem {
+	encoded, err := json.Marshal(routes.Ingress{Ports: e.Ports, Web: e.Web, Aliases: e.Hosts})
+	if err != nil {
+		return condition.From(err)
+	}
+	if len(encoded) > maxRouteBytes {
+		return condition.Failure("TooLarge", "the rules and endpoints take %d KiB and the limit is %d KiB; split them over several objects",
+			len(encoded)>>10, maxRouteBytes>>10)
+	}
+	return nil
+}
+
+// ErrWrongProtocol means that a Service has the port, but not for the wanted protocol.
+var ErrWrongProtocol = errors.New("has another protocol")
+
+// PortRef selects a Service's port by Name or, if that is blank, by Number.
+type PortRef struct {
+	Service  types.NamespacedName
+	Name     string
+	Number   int32
+	Protocol corev1.Protocol
+}
+
+// Endpoints finds a Service's port and the addresses that are ready for its traffic.
+func Endpoints(c Cluster, ref PortRef) (*corev1.ServicePort, routes.Backend, error) {
+	service := c.Service(ref.Service)
+	if service == nil {
+		return nil, routes.Backend{}, fmt.Errorf("there is no Service %s; create it or correct the name", ref.Service)
+	}
+	// Its name could point a proxy at another namespace's Service, or at the proxy itself.
+	if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return nil, routes.Backend{}, fmt.Errorf("the Service %s is of type ExternalName; use a Service with endpoints", ref.Service)
+	}
+	which := cmp.Or(ref.Name, fmt.Sprint(ref.Number))
+	err := fmt.Errorf("the Service %s has no port %s; name one of its ports", ref.Service, which)
+	for i := range service.Spec.Ports {
+		port := &service.Spec.Ports[i]
+		if (ref.Name != "" && port.Name != ref.Name) || (ref.Name == "" && port.Port != ref.Number) {
+			continue
+		}
+		if cmp.Or(port.Protocol, corev1.ProtocolTCP) == ref.Protocol {
+			return port, routes.Backend{Addresses: readyAddresses(service, c.EndpointSlices(ref.Service), port.Name)}, nil
+		}
+		err = fmt.Errorf("port %s of Service %s %w; name a %s port", which, ref.Service, ErrWrongProtocol, ref.Protocol)
+	}
+	return nil, routes.Backend{}, err
+}
+
+// readyAddresses keeps to one IP family, so that a dual-stack Pod counts once. Like kube-proxy, it falls back to
+// Pods that are stopping but still serve.
+func readyAddresses(service *corev1.Service, all []discoveryv1.EndpointSlice, portName string) []netip.AddrPort {
+	families := []discoveryv1.AddressType{discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6}
+	if len(service.Spec.IPFamilies) > 0 && service.Spec.IPFamilies[0] == corev1.IPv6Protocol {
+		slices.Reverse(families)
+	}
+	ready := func(c discoveryv1.EndpointConditions) bool { return ptr.Deref(c.Ready, true) }
+	serving := func(c discoveryv1.EndpointConditions) bool { return ptr.Deref(c.Serving, false) }
+	for _, usable := range []func(discoveryv1.EndpointConditions) bool{ready, serving} {
+		for _, family := range families {
+			var addresses []netip.AddrPort
+			for i := range all {
+				if all[i].AddressType == family {
+					addresses = append(addresses, addressesIn(&all[i], portName, usable)...)
+				}
+			}
+			if len(addresses) > 0 {
+				slices.SortFunc(addresses, netip.AddrPort.Compare)
+				return slices.Compact(addresses)
+			}
+		}
+	}
+	return nil
+}
+
+func addressesIn(slice *discoveryv1.EndpointSlice, portName string, usable func(discoveryv1.EndpointConditions) bool) []netip.AddrPort {
+	i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == portName && p.Port != nil })
+	if i < 0 {
+		return nil
+	}
+	var addresses []netip.AddrPort
+	for _, endpoint := range slice.Endpoints {
+		if len(endpoint.Addresses) == 0 || !usable(endpoint.Conditions) {
+			continue
+		}
+		if address, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil {
+			addresses = append(addresses, netip.AddrPortFrom(address, uint16(*slice.Ports[i].Port)))
+		}
+	}
+	return addresses
+}
+
+// Upstream returns how to speak HTTP to a port, going by its appProtocol.
+func Upstream(port *corev1.ServicePort, backend routes.Backend) routes.Upstream {
+	upstream := routes.Upstream{Backend: backend}
+	switch strings.ToLower(ptr.Deref(port.AppProtocol, "")) {
+	case "kubernetes.io/h2c", "h2c", "http2", "grpc":
+		upstream.HTTP2 = true
+	case "https", "kubernetes.io/wss", "grpcs":
+		upstream.HTTP2, upstream.TLS = true, &routes.ClientTLS{Unverified: true}
+	}
+	return upstream
+}
+
+// UpstreamName names a Service's port in a route.
+func UpstreamName(service types.NamespacedName, port *corev1.ServicePort) string {
+	return fmt.Sprintf("%s:%d", service, port.Port)
+}
+
+// maxKeyPairBytes keeps one Secret from filling the fleet's, which others share.
+const maxKeyPairBytes = 32 << 10
+
+// KeyPair reads a TLS Secret. Its errors hold nothing of the Secret's content.
+func KeyPair(c Cluster, name types.NamespacedName) (routes.KeyPair, error) {
+	secret := c.Secret(name)
+	if secret == nil {
+		return nil, fmt.Errorf("there is no Secret %s; create it or correct the name", name)
+	}
+	parsed, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+	var key []byte
+	if err == nil {
+		key, err = x509.MarshalPKCS8PrivateKey(parsed.PrivateKey)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the Secret %s must hold a PEM certificate in tls.crt and its private key in tls.key", name)
+	}
+	var pair routes.KeyPair
+	for _, der := range parsed.Certificate {
+		pair = append(pair, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	pair = append(pair, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if len(pair) > maxKeyPairBytes {
+		return nil, fmt.Errorf("the certificates in Secret %s take more than %d KiB; keep only the chain", name, maxKeyPairBytes>>10)
+	}
+	return pair, nil
+}
