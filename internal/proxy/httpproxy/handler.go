@@ -188,7 +188,9 @@ func (x *exchange) backendFailed(r *http.Request, to *upstream, err error) {
 	case cause != nil:
 		x.fail(statusClientGone)
 	default:
-		to.logged.Do(func() { x.server.options.Log.Info("A backend failed", "route", x.conn.site.id, "backend", to.name, "error", err) })
+		to.logged.Do(func() {
+			x.server.options.Log.Info("A backend failed", "route", x.conn.site.id, "backend", to.name, "error", err)
+		})
 		x.fail(http.StatusBadGateway)
 	}
 }

@@ -183,7 +183,9 @@ func verifyNames(chain []*x509.Certificate, roots *x509.CertPool, want *routes.C
 	if _, err := leaf.Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates}); err != nil {
 		return err
 	}
-	hasName := func(name string) bool { return slices.Contains(leaf.DNSNames, name) || leaf.VerifyHostname(name) == nil }
+	hasName := func(name string) bool {
+		return slices.Contains(leaf.DNSNames, name) || leaf.VerifyHostname(name) == nil
+	}
 	isWanted := func(uri *url.URL) bool { return slices.Contains(want.URIs, uri.String()) }
 	if slices.ContainsFunc(want.DNSNames, hasName) || slices.ContainsFunc(leaf.URIs, isWanted) {
 		return nil

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/coder/websocket"
 	proxyproto "github.com/pires/go-proxyproto"
 )
 
@@ -22,7 +23,10 @@ const (
 	ProxyPort = 9001 // HTTP, after a PROXY protocol header
 )
 
-// Request is what the server saw of a request to any path but "/" and "/bytes".
+// WebSocketPath is where text messages are sent back.
+const WebSocketPath = "/websocket"
+
+// Request is what the server saw of a request to any path but "/", "/bytes" and WebSocketPath.
 type Request struct {
 	Server string      `json:"server"`
 	Client string      `json:"client"` // IP:port; on ProxyPort, as the PROXY header gives it
@@ -42,6 +46,12 @@ func Handler(name string) http.HandlerFunc {
 		switch r.URL.Path {
 		case "/":
 			_, _ = io.WriteString(w, Page(name))
+		case WebSocketPath:
+			if socket, err := websocket.Accept(w, r, nil); err == nil {
+				conn := websocket.NetConn(r.Context(), socket, websocket.MessageText)
+				_, _ = io.Copy(conn, conn)
+				_ = conn.Close()
+			}
 		case "/bytes":
 			n, err := strconv.ParseInt(r.URL.Query().Get("n"), 10, 64)
 			if err != nil || n < 0 {

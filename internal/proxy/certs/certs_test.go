@@ -1,0 +1,214 @@
+package certs_test
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	testclock "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/tailspan/tailspan/internal/proxy/certs"
+	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/test/pebble"
+	"github.com/tailspan/tailspan/test/pki"
+)
+
+func TestCerts(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(time.Minute)
+	SetDefaultEventuallyPollingInterval(20 * time.Millisecond)
+	RunSpecs(t, "certs")
+}
+
+var secrets corev1client.SecretInterface
+
+var _ = BeforeSuite(func() {
+	env := &envtest.Environment{}
+	config, err := env.Start()
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(env.Stop)
+	secrets = corev1client.NewForConfigOrDie(config).Secrets(metav1.NamespaceDefault)
+})
+
+// zone serves the TXT records that are set in it.
+type zone struct {
+	mu      sync.Mutex
+	records map[string][]string
+	refusal error
+}
+
+func (z *zone) set(_ context.Context, name, value string) error {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	z.records[name+"."] = append(z.records[name+"."], value)
+	return z.refusal
+}
+
+func (z *zone) refuse(err error) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	z.refusal = err
+}
+
+func (z *zone) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	reply, name := new(dns.Msg).SetReply(query), query.Question[0].Name
+	for _, value := range z.records[name] {
+		reply.Answer = append(reply.Answer, &dns.TXT{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeTXT, Class: dns.ClassINET}, Txt: []string{value}})
+	}
+	_ = w.WriteMsg(reply)
+}
+
+func listen() net.Listener {
+	GinkgoHelper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	return listener
+}
+
+var _ = Describe("An Issuer", func() {
+	const name = "web.example.ts.net"
+	var (
+		authority *pebble.Server
+		records   *zone
+		clock     *testclock.FakeClock
+		secret    string
+	)
+
+	BeforeEach(func(ctx context.Context) {
+		records, clock = &zone{records: map[string][]string{}}, testclock.NewFakeClock(time.Now())
+		nameserver := &dns.Server{Listener: listen(), Handler: records}
+		go func() { _ = nameserver.ActivateAndServe() }()
+		DeferCleanup(nameserver.Listener.Close)
+		var err error
+		authority, err = pebble.Start(listen(), nameserver.Listener.Addr().String())
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(authority.Close)
+		created, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "acme-"}}, metav1.CreateOptions{})
+		Expect(err).NotTo(HaveOccurred())
+		secret = created.Name
+	})
+
+	start := func(replica string, names ...string) *certs.Issuer {
+		issuer := certs.NewIssuer(certs.Options{
+			Authority: certs.Authority{Directory: authority.Directory, CA: authority.CA},
+			Secrets:   secrets, Secret: secret, Replica: replica, SetDNS: records.set, Changed: func() {}, Clock: clock, Log: GinkgoLogr,
+		})
+		issuer.Want(names)
+		ctx, stop := context.WithCancel(context.Background())
+		var running sync.WaitGroup
+		running.Go(func() { issuer.Run(ctx) })
+		DeferCleanup(func() {
+			stop()
+			running.Wait()
+		})
+		return issuer
+	}
+	// reason lets the replicas' polls come round, at a tenth of a second each time.
+	reason := func(issuer *certs.Issuer, name string) string {
+		clock.Step(100 * time.Millisecond)
+		if failure := issuer.Failure(name); failure != nil {
+			return failure.Reason
+		}
+		return ""
+	}
+
+	It("orders each name once, under one account, for all replicas and across restarts", func() {
+		names := []string{name, "api.example.ts.net"}
+		replicas := []*certs.Issuer{start("a", names...), start("b", names...), start("c", names...)}
+		for _, name := range names {
+			for _, replica := range replicas {
+				Eventually(reason).WithArguments(replica, name).Should(BeEmpty())
+				Expect(replica.Certificate(name).Certificate).To(Equal(replicas[0].Certificate(name).Certificate))
+			}
+		}
+		restarted := start("a", name)
+		Eventually(reason).WithArguments(restarted, name).Should(BeEmpty())
+
+		certificate := restarted.Certificate(name)
+		intermediate, err := x509.ParseCertificate(certificate.Certificate[1])
+		Expect(err).NotTo(HaveOccurred())
+		options := x509.VerifyOptions{DNSName: name, Roots: authority.Roots, Intermediates: x509.NewCertPool()}
+		options.Intermediates.AddCert(intermediate)
+		Expect(certificate.Leaf.Verify(options)).NotTo(BeEmpty())
+		Expect(authority.Orders.Load()).To(BeEquivalentTo(2))
+		Expect(authority.Accounts.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("renews after two thirds of the life, and serves the old certificate while that fails", func() {
+		issuer := start("a", name)
+		Eventually(reason).WithArguments(issuer, name).Should(BeEmpty())
+		first := issuer.Certificate(name)
+		clock.Step(59 * 24 * time.Hour)
+		Consistently(reason).WithArguments(issuer, name).Should(BeEmpty())
+		Expect(authority.Orders.Load()).To(BeEquivalentTo(1))
+
+		authority.Throttle(time.Hour)
+		clock.Step(2 * 24 * time.Hour)
+		Eventually(reason).WithArguments(issuer, name).Should(Equal(routes.ReasonRenewalFailed))
+		Expect(issuer.Certificate(name)).To(BeIdenticalTo(first))
+
+		authority.Throttle(0)
+		clock.Step(2 * time.Hour)
+		Eventually(reason).WithArguments(issuer, name).Should(BeEmpty())
+		Expect(issuer.Certificate(name).Leaf.SerialNumber).NotTo(Equal(first.Leaf.SerialNumber))
+	})
+
+	It("makes every replica, new ones too, wait out a Retry-After", func() {
+		authority.Throttle(5 * time.Hour)
+		first := start("a", name)
+		Eventually(reason).WithArguments(first, name).Should(Equal(routes.ReasonCertificateFailed))
+		Expect(first.Failure(name).Message).To(ContainSubstring("too many certificates"))
+
+		authority.Throttle(0)
+		clock.Step(4 * time.Hour)
+		second := start("b", name)
+		Eventually(reason).WithArguments(second, name).Should(Equal(routes.ReasonCertificateFailed))
+		Consistently(reason).WithArguments(second, name).Should(Equal(routes.ReasonCertificateFailed))
+		Expect(authority.Refused.Load()).To(BeEquivalentTo(1))
+		Expect(authority.Orders.Load()).To(BeZero())
+
+		clock.Step(time.Hour)
+		Eventually(reason).WithArguments(first, name).Should(BeEmpty())
+		Eventually(reason).WithArguments(second, name).Should(BeEmpty())
+		Expect(authority.Orders.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("reports a challenge that the tailnet refuses, and tries again", func() {
+		records.refuse(errors.New("HTTPS is off"))
+		issuer := start("a", name)
+		Eventually(reason).WithArguments(issuer, name).Should(Equal(routes.ReasonCertificateFailed))
+		Expect(issuer.Failure(name).Message).To(ContainSubstring("HTTPS is off"))
+		records.refuse(nil)
+		Eventually(reason).WithArguments(issuer, name).Should(BeEmpty())
+	})
+})
+
+var _ = Describe("Keys", func() {
+	It("loads what the Secrets hold, and says which key they lack", func(ctx context.Context) {
+		issued := pki.NewCA().Issue("shop.example.com")
+		pair, absent := routes.KeyPair(slices.Concat(issued.CertPEM, issued.KeyPEM)), routes.KeyPair("other").ID()
+		keys := certs.Keys{Secrets: secrets, Fleet: "fleet"}
+		_, missing := keys.Load(ctx, []routes.KeyID{pair.ID()})
+		Expect(missing).To(HaveKey(pair.ID()))
+
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: pair.ID().Secret("fleet")}, Data: map[string][]byte{string(pair.ID()): pair}}
+		Expect(secrets.Create(ctx, secret, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
+		found, missing := keys.Load(ctx, []routes.KeyID{pair.ID(), absent})
+		Expect(found[pair.ID()].Certificate).To(Equal(issued.Certificate.Certificate))
+		Expect(missing).To(SatisfyAll(HaveLen(1), HaveKey(absent)))
+	})
+})

@@ -1,0 +1,95 @@
+// Package pebble runs Let's Encrypt's test ACME server inside a test. It validates challenges for real.
+package pebble
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/letsencrypt/pebble/v2/ca"
+	"github.com/letsencrypt/pebble/v2/db"
+	"github.com/letsencrypt/pebble/v2/va"
+	"github.com/letsencrypt/pebble/v2/wfe"
+
+	"github.com/tailspan/tailspan/test/pki"
+)
+
+// Server is a running Pebble.
+type Server struct {
+	// Directory is its URL, and CA the PEM to trust when calling it.
+	Directory, CA string
+	// Roots verify the certificates that it issues.
+	Roots *x509.CertPool
+	// Accounts and Orders count those that it has created, and Refused the orders that Throttle turned away.
+	Accounts, Orders, Refused atomic.Int64
+
+	throttle atomic.Int64
+	http     *httptest.Server
+}
+
+// Start serves on a listener. Challenges are looked up, over TCP, at the nameserver's address.
+func Start(listener net.Listener, nameserver string) (*Server, error) {
+	host, _, err := net.SplitHostPort(listener.Addr().String())
+	// Pebble otherwise sleeps up to 15 s before each validation.
+	if err = errors.Join(err, os.Setenv("PEBBLE_VA_NOSLEEP", "1")); err != nil {
+		return nil, err
+	}
+	quiet, store := log.New(io.Discard, "", 0), db.NewMemoryStore()
+	authority := ca.New(quiet, store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: 90 * 24 * 60 * 60}})
+	front := wfe.New(quiet, store, va.New(quiet, 0, 0, false, nameserver, store), authority, []string{"pebble.invalid"}, false, false, 1, 1)
+
+	own := pki.NewCA()
+	s := &Server{CA: string(own.CertPEM), Roots: x509.NewCertPool()}
+	s.Roots.AddCert(authority.GetRootCert(0).Cert)
+	s.http = &httptest.Server{
+		Listener: listener,
+		Config:   &http.Server{Handler: s.count(front.Handler()), ReadHeaderTimeout: time.Minute, ErrorLog: quiet},
+		TLS:      &tls.Config{Certificates: []tls.Certificate{own.Issue(host).Certificate}},
+	}
+	s.http.StartTLS()
+	s.Directory = s.http.URL + wfe.DirectoryPath
+	return s, nil
+}
+
+// Throttle has new orders refused with this Retry-After, or taken again if it is zero.
+func (s *Server) Throttle(retryAfter time.Duration) {
+	s.throttle.Store(int64(retryAfter / time.Second))
+}
+
+// Close stops the server.
+func (s *Server) Close() { s.http.Close() }
+
+func (s *Server) count(next http.Handler) http.HandlerFunc {
+	counters := map[string]*atomic.Int64{"/sign-me-up": &s.Accounts, "/order-plz": &s.Orders}
+	return func(w http.ResponseWriter, r *http.Request) {
+		counter := counters[r.URL.Path]
+		if seconds := s.throttle.Load(); seconds > 0 && counter == &s.Orders {
+			s.Refused.Add(1)
+			w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
+			http.Error(w, `{"type": "urn:ietf:params:acme:error:rateLimited", "detail": "too many certificates"}`, http.StatusTooManyRequests)
+			return
+		}
+		next.ServeHTTP(&creations{w, counter}, r)
+	}
+}
+
+type creations struct {
+	http.ResponseWriter
+	counter *atomic.Int64
+}
+
+func (c *creations) WriteHeader(status int) {
+	if status == http.StatusCreated && c.counter != nil {
+		c.counter.Add(1)
+	}
+	c.ResponseWriter.WriteHeader(status)
+}
