@@ -91,8 +91,8 @@ bench: ## Run the benchmarks.
 	@test/cluster/with go test -tags bench -count=1 -timeout 60m ./test/bench -v
 
 .PHONY: conformance
-conformance: ## Run the Gateway API conformance suite.
-	@test/cluster/with go test -tags conformance -count=1 -timeout 120m ./test/conformance -v
+conformance: ## Run the Gateway API conformance suite. FOCUS=regexp narrows it.
+	@test/cluster/with test/conformance/run $${FOCUS:+"-test.run=TestConformance/$$FOCUS"}
 
 ##@ Build
 

@@ -72,15 +72,12 @@ func (t *translator) attach(route Route) {
 		}
 		listeners, refused := t.listenersFor(t.parents[i], route, ref)
 		if refused == nil && built.validRules == 0 {
-			refused = built.invalid
+			listeners, refused = nil, built.invalid
 		}
 		for _, l := range listeners {
 			if !mounted[l] {
 				mounted[l] = true
 				t.mount(l, route, built)
-				if refused == nil {
-					l.attached++
-				}
 			}
 		}
 		conditions := []metav1.Condition{accepted(refused), resolvedRefs(built.unresolved)}
@@ -124,6 +121,7 @@ func (t *translator) listenersFor(p *parent, route Route, ref gwv1.ParentReferen
 }
 
 func (t *translator) mount(l *listener, route Route, built *builtRoute) {
+	l.attached++
 	for _, set := range built.policies {
 		t.report(set)
 	}
