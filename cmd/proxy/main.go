@@ -26,6 +26,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tailspan/tailspan/internal/proxy"
+	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
@@ -84,6 +85,7 @@ func configure(log logr.Logger) (proxy.Config, error) {
 		Namespace: need("POD_NAMESPACE"), PodUID: need("POD_UID"), Fleet: need(routes.EnvFleet),
 		ConfigSecret: need(routes.EnvConfigSecret), StateSecret: need(routes.EnvStateSecret),
 		Dir: "/tmp/tailscale", Metrics: prometheus.DefaultRegisterer, Log: log,
+		ACME: certs.Authority{Directory: os.Getenv(certs.EnvDirectory), CA: os.Getenv(certs.EnvServerCA)},
 	}
 	podIPs, grace := need("POD_IPS"), need(routes.EnvGracePeriod)
 	if missing != nil {

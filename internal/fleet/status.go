@@ -84,8 +84,6 @@ func (s *Status) RouteProblem(route routes.Route) *condition.Problem {
 	switch {
 	case served && !waits:
 		return nil
-	case failure != nil && failure.Reason == routes.ReasonCertificatePending:
-		return condition.Waiting(failure.Reason, "%s", failure.Message)
 	case failure != nil && !served:
 		return &condition.Problem{Reason: failure.Reason, Message: failure.Message, Waiting: failure.Pending}
 	case waits || s.Problem == nil:

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/internal/proxy/flow"
 	"github.com/tailspan/tailspan/internal/proxy/ingress"
 	"github.com/tailspan/tailspan/internal/proxy/plane"
@@ -46,8 +47,10 @@ type Config struct {
 	// ListenHost and DialCluster default to the Pod's own network.
 	ListenHost  string
 	DialCluster plane.Dialer
-	Metrics     prometheus.Registerer
-	Log         logr.Logger
+	// ACME issues the ts.net certificates.
+	ACME    certs.Authority
+	Metrics prometheus.Registerer
+	Log     logr.Logger
 }
 
 // Proxy is one replica.
@@ -113,7 +116,7 @@ func (p *Proxy) Run(stop context.Context) error {
 	env := plane.Env{
 		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
 		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,
-		Metrics: p.config.Metrics, Log: p.config.Log,
+		Replica: p.config.StateSecret, ACME: p.config.ACME, Metrics: p.config.Metrics, Log: p.config.Log,
 	}
 	p.planes = []plane.Plane{ingress.New(env)}
 	defer func() {

@@ -12,14 +12,18 @@ import (
 
 const keyShards = "0123456789abcdef"
 
-// The reasons of the failures that concern certificates.
+// The reasons of the failures that concern ts.net certificates and Funnel.
 const (
-	// ReasonCertificatePending passes by itself.
 	ReasonCertificatePending = "CertificatePending"
 	ReasonCertificateFailed  = "CertificateFailed"
-	// ReasonRenewalFailed is the one failure of a route that is served: its old certificate is still valid.
-	ReasonRenewalFailed = "CertificateRenewalFailed"
+	ReasonRenewalFailed      = "CertificateRenewalFailed"
+	ReasonFunnelUnavailable  = "FunnelUnavailable"
 )
+
+// StillServed reports whether a route that fails for this reason carries the tailnet's traffic all the same.
+func StillServed(reason string) bool {
+	return reason == ReasonRenewalFailed || reason == ReasonFunnelUnavailable
+}
 
 // KeyID names a KeyPair.
 type KeyID string

@@ -1,6 +1,7 @@
 package env
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -17,6 +18,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tailspan/tailspan/internal/proxy"
+	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
@@ -57,6 +59,8 @@ func (p *proxyProcess) serve(ctx context.Context) error {
 		ConfigSecret: envOf(p.pod, routes.EnvConfigSecret), StateSecret: envOf(p.pod, routes.EnvStateSecret),
 		PodUID: string(p.pod.UID), PodIPs: p.ips, Dir: dir, GracePeriod: proxyGracePeriod,
 		ListenHost: Loopback(p.ips[0]).String(), DialCluster: p.node.dial,
+		// The default is a port that refuses, so that no suite can call Let's Encrypt.
+		ACME:    certs.Authority{Directory: cmp.Or(envOf(p.pod, certs.EnvDirectory), "https://127.0.0.1:0"), CA: envOf(p.pod, certs.EnvServerCA)},
 		Metrics: prometheus.NewRegistry(), Log: logf.Log.WithName("proxy").WithValues("pod", p.pod.Name),
 	})
 	p.current.Store(current)

@@ -107,8 +107,8 @@ var _ = Describe("An Issuer", func() {
 			Authority: certs.Authority{Directory: authority.Directory, CA: authority.CA},
 			Secrets:   secrets, Secret: secret, Replica: replica, SetDNS: records.set, Changed: func() {}, Clock: clock, Log: GinkgoLogr,
 		})
-		issuer.Want(names)
 		ctx, stop := context.WithCancel(context.Background())
+		issuer.Want(ctx, names)
 		var running sync.WaitGroup
 		running.Go(func() { issuer.Run(ctx) })
 		DeferCleanup(func() {
@@ -136,7 +136,7 @@ var _ = Describe("An Issuer", func() {
 			}
 		}
 		restarted := start("a", name)
-		Eventually(reason).WithArguments(restarted, name).Should(BeEmpty())
+		Expect(restarted.Failure(name)).To(BeNil())
 
 		certificate := restarted.Certificate(name)
 		intermediate, err := x509.ParseCertificate(certificate.Certificate[1])

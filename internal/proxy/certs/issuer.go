@@ -84,18 +84,30 @@ func NewIssuer(options Options) *Issuer {
 	return &Issuer{Options: options, wake: make(chan struct{}, 1), ordering: map[string]bool{}}
 }
 
-// Want sets the names that need a certificate.
-func (m *Issuer) Want(names []string) {
+// Want sets the names that need a certificate. Those that the fleet already has are served when it returns, so
+// that a replica that starts refuses no handshake.
+func (m *Issuer) Want(ctx context.Context, names []string) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	var added []string
 	next := make(map[string]nameState, len(names))
 	for _, name := range names {
 		var known bool
 		if next[name], known = m.names[name]; !known {
-			m.nudge()
+			added = append(added, name)
 		}
 	}
 	m.names = next
+	m.mu.Unlock()
+	if len(added) == 0 {
+		return
+	}
+	defer m.nudge()
+	// After an error, Run reads the Secret again and reports what it meets.
+	if secret, err := m.Secrets.Get(ctx, m.Secret, metav1.GetOptions{}); err == nil {
+		for _, name := range added {
+			m.adopt(name, new(recordOf(secret, name, m.Directory)), m.Clock.Now())
+		}
+	}
 }
 
 func (m *Issuer) nudge() {
@@ -124,7 +136,7 @@ func (m *Issuer) Failure(name string) *routes.Failure {
 		return &routes.Failure{Reason: routes.ReasonRenewalFailed, Message: fmt.Sprintf("the certificate for %s expires at %s and is not renewed: %s",
 			name, state.certificate.Leaf.NotAfter.UTC().Format(time.RFC3339), state.trouble)}
 	case state.trouble == "":
-		return &routes.Failure{Reason: routes.ReasonCertificatePending, Message: "waiting for the ts.net certificate to be issued"}
+		return &routes.Failure{Reason: routes.ReasonCertificatePending, Pending: true, Message: "waiting for the ts.net certificate to be issued"}
 	}
 	return &routes.Failure{Reason: routes.ReasonCertificateFailed, Message: fmt.Sprintf("no certificate for %s: %s", name, state.trouble)}
 }
@@ -133,7 +145,7 @@ func (m *Issuer) Failure(name string) *routes.Failure {
 func (m *Issuer) Run(ctx context.Context) {
 	defer m.orders.Wait()
 	for {
-		timer := m.Clock.NewTimer(m.Sync(ctx))
+		timer := m.Clock.NewTimer(m.sync(ctx))
 		select {
 		case <-ctx.Done():
 			timer.Stop()
@@ -145,8 +157,8 @@ func (m *Issuer) Run(ctx context.Context) {
 	}
 }
 
-// Sync takes up what the Secret holds, starts the orders that are due, and returns when to look again.
-func (m *Issuer) Sync(ctx context.Context) time.Duration {
+// sync takes up what the Secret holds, starts the orders that are due, and returns when to look again.
+func (m *Issuer) sync(ctx context.Context) time.Duration {
 	m.mu.Lock()
 	names, ordering := slices.Sorted(maps.Keys(m.names)), maps.Clone(m.ordering)
 	m.mu.Unlock()

@@ -55,7 +55,7 @@ func (c *compiler) ports() (map[uint16]*port, error) {
 	web := c.route.Ingress.Web
 	c.upstreams, c.ruleSets = make(map[string]*upstream, len(web.Upstreams)), make(map[string][]*match, len(web.RuleSets))
 	for name, u := range web.Upstreams {
-		transport, key, err := c.server.transports.get(u, c.route.Keys)
+		transport, key, err := c.server.transports.get(u, c.route.Keys, c.server.options.Dial)
 		if err != nil {
 			return nil, fmt.Errorf("backend %s: %w", name, err)
 		}

@@ -124,7 +124,7 @@ func (x *exchange) forward(to *upstream) {
 		Rewrite:    x.rewrite,
 		Transport:  to,
 		BufferPool: &buffers,
-		ErrorLog:   x.server.http.ErrorLog,
+		ErrorLog:   x.server.errorLog,
 		ModifyResponse: func(response *http.Response) error {
 			x.finish(response.Header, response.StatusCode)
 			return nil

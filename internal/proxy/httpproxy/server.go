@@ -4,6 +4,7 @@ package httpproxy
 import (
 	"context"
 	"crypto/tls"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -25,12 +26,17 @@ const (
 	idleTimeout      = 2 * time.Minute
 )
 
+// Dialer opens a connection.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Options connect a Server to the rest of the proxy.
 type Options struct {
 	// Identify returns the user behind a tailnet client, or nil if it is a tagged device or unknown.
 	Identify func(ctx context.Context, client netip.AddrPort) (*Identity, error)
 	// Certificate returns the automatic certificate for a name, or nil if there is none yet.
 	Certificate func(name string) *tls.Certificate
+	// Dial connects to an HTTP backend.
+	Dial Dialer
 	// Forward carries a connection's bytes to a backend, and returns when it has ended.
 	Forward func(routeID string, conn net.Conn, backend *routes.Backend)
 	// Observe is told the status of each response.
@@ -49,11 +55,12 @@ type Route struct {
 
 // Server serves the connections that it is handed.
 type Server struct {
-	options    Options
-	http       *http.Server
-	accepted   *handoff
-	transports transports
-	mirrors    chan struct{}
+	options  Options
+	errorLog *log.Logger
+	// usual takes connections until the server drains, and last after that.
+	usual, last front
+	transports  transports
+	mirrors     chan struct{}
 
 	mu    sync.RWMutex
 	sites map[string]*site
@@ -73,12 +80,25 @@ type site struct {
 
 // New returns a running server with no routes.
 func New(options Options) *Server {
-	s := &Server{options: options, transports: transports{}, accepted: newHandoff(), mirrors: make(chan struct{}, maxMirrors)}
+	s := &Server{options: options, transports: transports{}, mirrors: make(chan struct{}, maxMirrors)}
+	s.errorLog = slog.NewLogLogger(logr.ToSlogHandler(options.Log.V(1)), slog.LevelInfo)
+	s.usual, s.last = s.newFront(), s.newFront()
+	s.last.SetKeepAlivesEnabled(false)
+	return s
+}
+
+// front is a net/http server and its way in.
+type front struct {
+	*http.Server
+	accepted *handoff
+}
+
+func (s *Server) newFront() front {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
-	s.http = &http.Server{
+	f := front{accepted: newHandoff(), Server: &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		Protocols:         &protocols,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -86,11 +106,18 @@ func New(options Options) *Server {
 		IdleTimeout:       idleTimeout,
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: idleTimeout},
 		ConnContext:       withConn,
-		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(options.Log.V(1)), slog.LevelInfo),
-	}
+		ErrorLog:          s.errorLog,
+	}}
 	// Serve returns only when the handoff is closed.
-	go func() { _ = s.http.Serve(s.accepted) }()
-	return s
+	go func() { _ = f.Serve(f.accepted) }()
+	return f
+}
+
+// speakHTTP serves requests on a stream, which is c or TLS over it, until c is closed.
+func (s *Server) speakHTTP(c *conn, stream net.Conn) {
+	if s.usual.accepted.offer(stream) || s.last.accepted.offer(stream) {
+		<-c.closed
+	}
 }
 
 // Apply makes the server serve exactly these routes, and returns what is wrong with those that it cannot.
@@ -203,18 +230,19 @@ func (s *Server) serve(routeID string, c *conn) {
 	case p == nil:
 	case p.secure:
 		s.serveTLS(c, p)
-	case s.accepted.offer(c):
-		<-c.closed
+	default:
+		s.speakHTTP(c, c)
 	}
 }
 
 // Drain closes idle connections and asks the others to end after the requests that they carry. Connections that
 // still arrive are served one request.
-func (s *Server) Drain() { s.http.SetKeepAlivesEnabled(false) }
+func (s *Server) Drain() {
+	go func() { _ = s.usual.Shutdown(context.Background()) }()
+}
 
 // Close ends every connection.
 func (s *Server) Close() {
 	s.Apply(nil)
-	_ = s.accepted.Close()
-	_ = s.http.Close()
+	_, _ = s.usual.Close(), s.last.Close()
 }

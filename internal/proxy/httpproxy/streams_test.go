@@ -51,6 +51,17 @@ var _ = Describe("Long exchanges", func() {
 		Expect(send(via, http.MethodGet, "http://any/x", "")).To(HaveField("Server", "new"))
 	})
 
+	It("closes idle connections when it drains, and still serves new ones", func() {
+		r.serve(r.to("web", "/"))
+		idle, err := net.Dial("tcp", r.tailnet)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(io.WriteString(idle, "GET / HTTP/1.1\r\nHost: any\r\n\r\n")).Error().NotTo(HaveOccurred())
+		Expect(idle.Read(make([]byte, 1))).To(Equal(1))
+		r.Drain()
+		Expect(io.ReadAll(idle)).To(HaveSuffix(echo.Page("web")))
+		Expect(r.get("http://any/x")).To(SatisfyAll(HaveField("Server", "web"), HaveField("Response.Close", true)))
+	})
+
 	It("carries gRPC calls, errors and streams", func(ctx context.Context) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		Expect(err).NotTo(HaveOccurred())

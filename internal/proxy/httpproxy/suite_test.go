@@ -56,6 +56,7 @@ func newRig() *rig {
 			return &httpproxy.Identity{Login: "user@example.com", Name: "Ü\r\nX-Injected: 1", ProfilePic: "https://example.com/u.png"}, nil
 		},
 		Certificate: func(string) *tls.Certificate { return &automatic.Certificate },
+		Dial:        new(net.Dialer).DialContext,
 		Forward:     forward,
 		Observe:     func(string, int) {},
 		Log:         GinkgoLogr,

@@ -44,8 +44,8 @@ func (s *Server) serveTLS(c *conn, p *port) {
 	_ = c.SetDeadline(time.Time{})
 	if backend != nil {
 		s.options.Forward(c.site.id, stream, backend)
-	} else if s.accepted.offer(stream) {
-		<-c.closed
+	} else {
+		s.speakHTTP(c, stream)
 	}
 }
 

@@ -1,6 +1,7 @@
 package httpproxy
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -70,12 +71,13 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 			attempt.Body = body
 		}
 		response, err := via.RoundTrip(&attempt)
-		failure, ok := errors.AsType[*net.OpError](err)
-		if !ok || failure.Op != "dial" || tried == dials || (body != nil && body.touched.Load()) {
+		if _, unreached := errors.AsType[dialError](err); !unreached || tried == dials || (body != nil && body.touched.Load()) {
 			return response, err
 		}
 	}
 }
+
+type dialError struct{ error }
 
 // unsentBody stays open when a transport closes it unread, so that another attempt can use it.
 type unsentBody struct {
@@ -101,7 +103,7 @@ type transport struct{ usual, http1 *http.Transport }
 // transports outlive tables, so that a change keeps the connections to backends.
 type transports map[string]*transport
 
-func (t transports) get(u routes.Upstream, keys map[routes.KeyID]*tls.Certificate) (*transport, string, error) {
+func (t transports) get(u routes.Upstream, keys map[routes.KeyID]*tls.Certificate, dial Dialer) (*transport, string, error) {
 	u.Backend = routes.Backend{}
 	encoded, err := json.Marshal(u)
 	if err != nil {
@@ -117,9 +119,9 @@ func (t transports) get(u routes.Upstream, keys map[routes.KeyID]*tls.Certificat
 			return nil, "", err
 		}
 	}
-	made := &transport{http1: newTransport(config, false)}
+	made := &transport{http1: newTransport(dial, config, false)}
 	if made.usual = made.http1; u.HTTP2 {
-		made.usual = newTransport(config, true)
+		made.usual = newTransport(dial, config, true)
 	}
 	t[key] = made
 	return made, key, nil
@@ -135,14 +137,22 @@ func (t transports) keep(inUse map[string]bool) {
 	}
 }
 
-func newTransport(config *tls.Config, http2 bool) *http.Transport {
+func newTransport(dial Dialer, config *tls.Config, http2 bool) *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!http2 || config != nil)
 	protocols.SetHTTP2(http2 && config != nil)
 	protocols.SetUnencryptedHTTP2(http2 && config == nil)
 	return &http.Transport{
-		Protocols:              &protocols,
-		DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		Protocols: &protocols,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, dialError{err}
+			}
+			return conn, nil
+		},
 		TLSClientConfig:        config.Clone(),
 		TLSHandshakeTimeout:    handshakeTimeout,
 		MaxIdleConnsPerHost:    maxIdlePerEndpoint,

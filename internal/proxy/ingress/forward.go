@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strconv"
@@ -26,7 +28,7 @@ const (
 var errNoEndpoints = errors.New("the backend has no ready endpoints")
 
 func (p *Plane) forwarder(route *flow.Route, port routes.Port) handler {
-	b := &backend{Backend: port.Backend, dial: p.env.DialCluster}
+	b := newBackend(port.Backend, p.env.DialCluster)
 	return func(client net.Conn) {
 		route.Forward(port.Protocol, client, func(ctx context.Context) (net.Conn, error) {
 			conn, err := b.connect(ctx, port.Protocol, addrPort(client.LocalAddr()).Port())
@@ -41,11 +43,33 @@ func (p *Plane) forwarder(route *flow.Route, port routes.Port) handler {
 	}
 }
 
+// splitter gives each connection to one of a port's shares, by weight.
+func (p *Plane) splitter(route *flow.Route, port routes.Port) handler {
+	shares := make([]handler, len(port.Shares))
+	for i := range shares {
+		shares[i] = p.forwarder(route, routes.Port{Protocol: port.Protocol, Backend: &port.Shares[i].Backend})
+	}
+	return func(client net.Conn) {
+		if i := routes.Pick(len(shares), func(i int) uint32 { return port.Shares[i].Weight }); i >= 0 {
+			shares[i](client)
+		} else {
+			_ = client.Close()
+		}
+	}
+}
+
 // backend spreads connections over a routes.Backend.
 type backend struct {
 	*routes.Backend
 	dial plane.Dialer
 	turn atomic.Uint32
+}
+
+// newBackend starts at any address, or a table that changes often would favour one.
+func newBackend(to *routes.Backend, dial plane.Dialer) *backend {
+	b := &backend{Backend: to, dial: dial}
+	b.turn.Store(rand.Uint32N(math.MaxUint16))
+	return b
 }
 
 // connect dials the backend. Where it has no port, as behind routes.AnyPort, the one that the client dialled is used.

@@ -2,6 +2,7 @@
 package ingress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -21,6 +22,8 @@ const (
 	peersMoved    = 3 * time.Second
 	withdrawLimit = 20 * time.Second
 )
+
+const reasonInvalid = "RouteInvalid"
 
 // handler serves a connection or UDP flow, and returns when it has ended. Its LocalAddr is the address that the
 // client dialled, and its RemoteAddr the client's on the tailnet.
@@ -43,6 +46,7 @@ type Plane struct {
 	// handlers are kept while their route is unchanged.
 	handlers map[string]built
 	services services
+	web      *web
 
 	nameserver atomic.Pointer[nameserver]
 	dnsClients atomic.Int64
@@ -66,7 +70,7 @@ type advertisement struct {
 
 // New returns a plane that serves nothing yet.
 func New(env plane.Env) *Plane {
-	p := &Plane{env: env, udp: map[netip.AddrPort]net.Listener{}}
+	p := &Plane{env: env, web: newWeb(env), udp: map[netip.AddrPort]net.Listener{}}
 	p.sockets.Store(&sockets{})
 	env.Node.RegisterFallbackTCPHandler(func(_, dst netip.AddrPort) (func(net.Conn), bool) {
 		all := *p.sockets.Load()
@@ -87,6 +91,7 @@ func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Fail
 		p.addNameservers(next, view)
 	}
 	hosted := hostedServices(view.Self)
+	webFailures := p.web.apply(ctx, view, hosted)
 	for _, route := range view.Table.Routes {
 		if route.Ingress == nil {
 			continue
@@ -97,7 +102,7 @@ func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Fail
 			err = next.add(route.Ingress, addressesOf(route.Ingress, view, hosted), b.handlers)
 		}
 		if err != nil {
-			failures[route.ID] = routes.Failure{Reason: "RouteInvalid", Message: err.Error()}
+			failures[route.ID] = routes.Failure{Reason: reasonInvalid, Message: err.Error()}
 		}
 	}
 	p.handlers = handlers
@@ -108,6 +113,9 @@ func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Fail
 	names, err := p.services.apply(ctx, p.env, view.Table, hosted, failures)
 	if err != nil {
 		return err
+	}
+	for id, failure := range webFailures {
+		failures[id] = cmp.Or(failures[id], failure)
 	}
 	return p.advertise(ctx, advertisement{ranges: view.Device.Routes, services: names})
 }
@@ -121,10 +129,16 @@ func (p *Plane) build(route routes.Route) (built, error) {
 		if port.Protocol != routes.TCP && (port.Protocol != routes.UDP || port.Port == routes.AnyPort) {
 			return built{}, fmt.Errorf("cannot serve port %d/%s", port.Port, port.Protocol)
 		}
-		if port.Backend == nil {
+		switch {
+		case port.Backend != nil:
+			b.handlers = append(b.handlers, p.forwarder(p.env.Flows.Route(route.ID), port))
+		case len(port.Shares) > 0:
+			b.handlers = append(b.handlers, p.splitter(p.env.Flows.Route(route.ID), port))
+		case len(port.Listeners) > 0 && port.Protocol == routes.TCP:
+			b.handlers = append(b.handlers, p.web.handler(route.ID, port.Port))
+		default:
 			return built{}, fmt.Errorf("port %d/%s has no backend that this proxy knows; update its image", port.Port, port.Protocol)
 		}
-		b.handlers = append(b.handlers, p.forwarder(p.env.Flows.Route(route.ID), port))
 	}
 	return b, nil
 }
@@ -220,6 +234,7 @@ func (p *Plane) perReplica() bool {
 // stays, but its nameserver stops giving out addresses in it.
 func (p *Plane) Withdraw() func(context.Context) {
 	p.stopping.Store(true)
+	p.web.server.Drain()
 	shared := len(p.advertised.ranges)+len(p.advertised.services) > 0
 	perReplica, idle := p.perReplica(), len(p.handlers) == 0
 	return func(ctx context.Context) {
@@ -241,6 +256,7 @@ func (p *Plane) Withdraw() func(context.Context) {
 // Close implements plane.Plane.
 func (p *Plane) Close() {
 	p.sockets.Store(&sockets{})
+	p.web.close()
 	// With nothing wanted, this only closes.
 	_ = p.listenUDP(nil)
 }

@@ -41,6 +41,9 @@ func newNameserver(view plane.View, withdrawn func() bool) *nameserver {
 	for _, route := range view.Table.Routes {
 		if in := route.Ingress; in != nil && in.Name != "" {
 			n.names[dns.CanonicalName(in.Name)] = addressesOf(in, view, nil)
+			for _, alias := range in.Aliases {
+				n.names[dns.CanonicalName(alias)] = n.names[dns.CanonicalName(in.Name)]
+			}
 		}
 	}
 	return n
@@ -92,12 +95,21 @@ func (n *nameserver) answer(query *dns.Msg) *dns.Msg {
 	return reply
 }
 
+// lookUp finds a name, or else the closest wildcard above it.
+func (n *nameserver) lookUp(name string) ([]netip.Addr, bool) {
+	addresses, exists := n.names[name]
+	for _, parent, more := strings.Cut(name, "."); more && !exists; _, parent, more = strings.Cut(parent, ".") {
+		addresses, exists = n.names["*."+parent]
+	}
+	return addresses, exists
+}
+
 func (n *nameserver) resolve(q dns.Question, reply *dns.Msg) {
 	reply.Authoritative = true
 	// Some stub resolvers take an empty answer without this flag for a referral.
 	reply.RecursionAvailable = true
 	name := strings.ToLower(q.Name)
-	addresses, exists := n.names[name]
+	addresses, exists := n.lookUp(name)
 	header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: uint32(routes.ZoneTTL.Seconds())}
 	for _, a := range addresses {
 		if q.Qtype == dns.TypeA && a.Is4() {

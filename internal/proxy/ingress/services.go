@@ -55,7 +55,7 @@ func (s *services) apply(
 		name := route.Ingress.Service
 		config, err := serviceConfig(route.Ingress)
 		if err != nil {
-			failures[route.ID] = routes.Failure{Reason: "RouteInvalid", Message: err.Error()}
+			failures[route.ID] = routes.Failure{Reason: reasonInvalid, Message: err.Error()}
 			continue
 		}
 		if served == nil {

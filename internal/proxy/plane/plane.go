@@ -12,6 +12,7 @@ import (
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tsnet"
 
+	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/internal/proxy/flow"
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -33,8 +34,11 @@ type Env struct {
 
 	Kube             corev1client.CoreV1Interface
 	Namespace, Fleet string
-	Metrics          prometheus.Registerer
-	Log              logr.Logger
+	// Replica tells this proxy from the fleet's others, and stays the same when it restarts.
+	Replica string
+	ACME    certs.Authority
+	Metrics prometheus.Registerer
+	Log     logr.Logger
 }
 
 // View is what a plane is to serve. It must not be changed.

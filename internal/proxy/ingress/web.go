@@ -1,0 +1,171 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"tailscale.com/client/local"
+
+	"github.com/tailspan/tailspan/internal/proxy/certs"
+	"github.com/tailspan/tailspan/internal/proxy/httpproxy"
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// recheckInterval is for the failures whose end no watch would tell.
+const recheckInterval = 2 * time.Second
+
+// web serves the ports that have listeners, and gets their certificates.
+type web struct {
+	env       plane.Env
+	server    *httpproxy.Server
+	keys      certs.Keys
+	issuer    *certs.Issuer
+	funnel    funnel
+	responses *prometheus.CounterVec
+	recheck   *time.Timer
+
+	served  []httpproxy.Route
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newWeb(env plane.Env) *web {
+	secrets := env.Kube.Secrets(env.Namespace)
+	w := &web{env: env, keys: certs.Keys{Secrets: secrets, Fleet: env.Fleet}, recheck: time.AfterFunc(recheckInterval, env.Refresh)}
+	w.recheck.Stop()
+	w.responses = prometheus.NewCounterVec(
+		prometheus.CounterOpts{Name: "tailspan_proxy_http_responses_total", Help: "HTTP responses, by status code."}, []string{"route", "code"})
+	env.Metrics.MustRegister(w.responses)
+	w.issuer = certs.NewIssuer(certs.Options{
+		Authority: env.ACME, Secrets: secrets, Secret: routes.ACMESecret(env.Fleet), Replica: env.Replica,
+		SetDNS: env.Local.SetDNS, Changed: env.Refresh, Log: env.Log,
+	})
+	w.server = httpproxy.New(httpproxy.Options{
+		Identify: w.identify, Certificate: w.issuer.Certificate, Dial: env.DialCluster, Forward: w.forward, Log: env.Log,
+		Observe: func(id string, status int) { w.responses.WithLabelValues(id, strconv.Itoa(status)).Inc() },
+	})
+	w.funnel = funnel{env: env, server: w.server}
+	var ctx context.Context
+	ctx, w.stop = context.WithCancel(context.Background())
+	w.running.Go(func() { w.issuer.Run(ctx) })
+	return w
+}
+
+func (w *web) identify(ctx context.Context, client netip.AddrPort) (*httpproxy.Identity, error) {
+	who, err := w.env.Local.WhoIs(ctx, client.Addr().String())
+	switch {
+	case errors.Is(err, local.ErrPeerNotFound):
+		return nil, nil
+	case err != nil || who.Node.IsTagged():
+		return nil, err
+	}
+	return &httpproxy.Identity{Login: who.UserProfile.LoginName, Name: who.UserProfile.DisplayName, ProfilePic: who.UserProfile.ProfilePicURL}, nil
+}
+
+func (w *web) forward(id string, client net.Conn, to *routes.Backend) {
+	w.env.Flows.Route(id).Join(routes.TCP, client, func(ctx context.Context) (net.Conn, error) {
+		return newBackend(to, w.env.DialCluster).connect(ctx, routes.TCP, 0)
+	})
+}
+
+func (w *web) handler(id string, port uint16) handler {
+	route := w.env.Flows.Route(id)
+	return func(client net.Conn) {
+		route.Serve(routes.TCP, client, func() { w.server.ServeConn(id, port, client) })
+	}
+}
+
+func ownName(in *routes.Ingress, view plane.View) string {
+	device := strings.TrimSuffix(view.Self.DNSName, ".")
+	switch _, domain, _ := strings.Cut(device, "."); {
+	case in.Name != "":
+		return in.Name
+	case in.Service != "":
+		return strings.TrimPrefix(in.Service, "svc:") + "." + domain
+	}
+	return device
+}
+
+// apply has the listeners ready before any connection is sent to them, and returns what is wrong with which. Such
+// a route still gets its connections: part of it may work, and a Service must be hosted to get a certificate.
+func (w *web) apply(ctx context.Context, view plane.View, hosted map[string][]netip.Addr) routes.Failures {
+	var (
+		all    []httpproxy.Route
+		wanted []routes.KeyID
+	)
+	for _, route := range view.Table.Routes {
+		if route.Ingress != nil && route.Ingress.Web != nil {
+			all, wanted = append(all, httpproxy.Route{Route: route, Name: ownName(route.Ingress, view)}), append(wanted, route.Ingress.Keys()...)
+		}
+	}
+	keys, missing := w.keys.Load(ctx, wanted)
+	for i := range all {
+		all[i].Keys = keys
+	}
+	failures := w.certify(ctx, all, hosted)
+	if id, err := w.funnel.apply(view, all); err != nil {
+		w.recheck.Reset(recheckInterval)
+		if _, failed := failures[id]; !failed {
+			failures[id] = routes.Failure{Reason: routes.ReasonFunnelUnavailable, Message: err.Error()}
+		}
+	}
+	for id, err := range w.server.Apply(all) {
+		failures[id] = routes.Failure{Reason: reasonInvalid, Message: err.Error()}
+		route, _ := view.Table.Route(id)
+		for _, key := range route.Ingress.Keys() {
+			if err := missing[key]; err != nil {
+				failures[id] = routes.Failure{Reason: "CertificateUnavailable", Message: err.Error()}
+				w.recheck.Reset(recheckInterval)
+			}
+		}
+	}
+	for _, route := range w.served {
+		if _, kept := view.Table.Route(route.ID); !kept {
+			w.responses.DeletePartialMatch(prometheus.Labels{"route": route.ID})
+		}
+	}
+	w.served = all
+	return failures
+}
+
+// certify asks for the ts.net certificates that the tailnet would let this device prove its right to.
+func (w *web) certify(ctx context.Context, all []httpproxy.Route, hosted map[string][]netip.Addr) routes.Failures {
+	failures, offered := routes.Failures{}, len(w.env.Node.CertDomains()) > 0
+	names := map[string]string{}
+	for _, route := range all {
+		switch {
+		case !route.Ingress.Automatic():
+		case !offered:
+			failures[route.ID] = routes.Failure{Reason: routes.ReasonCertificateFailed, Message: "the tailnet issues no certificates; " +
+				"enable HTTPS on the DNS page of its admin console, or bring a certificate for a domain of your own"}
+			w.recheck.Reset(recheckInterval)
+		case route.Ingress.Service == "" || len(hosted[route.Ingress.Service]) > 0:
+			names[route.ID] = route.Name
+		}
+	}
+	w.issuer.Want(ctx, slices.Collect(maps.Values(names)))
+	for id, name := range names {
+		if failure := w.issuer.Failure(name); failure != nil {
+			failures[id] = *failure
+		}
+	}
+	return failures
+}
+
+func (w *web) close() {
+	w.recheck.Stop()
+	w.funnel.close()
+	w.server.Close()
+	w.stop()
+	w.running.Wait()
+}
