@@ -7,17 +7,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - configmaps
   - namespaces
+  - secrets
   - services
   verbs:
   - get
-  - list
-  - watch
-- apiGroups:
-  - ""
-  resources:
-  - nodes
-  verbs:
   - list
   - watch
 - apiGroups:
@@ -43,9 +38,18 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - config.tailspan.dev
   resources:
   - proxyclasses
+  - tailnets
   verbs:
   - get
   - list
@@ -57,15 +61,6 @@ rules:
   - tailnets/status
   verbs:
   - patch
-- apiGroups:
-  - config.tailspan.dev
-  resources:
-  - tailnets
-  verbs:
-  - get
-  - list
-  - patch
-  - watch
 - apiGroups:
   - connector.tailspan.dev
   resources:
@@ -97,6 +92,45 @@ rules:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - backendtlspolicies
+  - gateways
+  - grpcroutes
+  - httproutes
+  - listenersets
+  - referencegrants
+  - tcproutes
+  - tlsroutes
+  - udproutes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - backendtlspolicies/status
+  - gatewayclasses/status
+  - gateways/status
+  - grpcroutes/status
+  - httproutes/status
+  - listenersets/status
+  - tcproutes/status
+  - tlsroutes/status
+  - udproutes/status
+  verbs:
+  - patch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gatewayclasses
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
   - ingress.tailspan.dev
   resources:
   - ingresspools
@@ -112,18 +146,26 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - peerrelay.tailspan.dev
+  - networking.k8s.io
   resources:
-  - peerrelays
+  - ingressclasses
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
   verbs:
   - get
   - list
-  - patch
   - watch
 - apiGroups:
-  - peerrelay.tailspan.dev
+  - networking.k8s.io
   resources:
-  - peerrelays/status
+  - ingresses/status
   verbs:
   - patch
 ---
@@ -148,14 +190,6 @@ rules:
   - patch
   - update
   - watch
-- apiGroups:
-  - ""
-  resourceNames:
-  - controller-manager
-  resources:
-  - serviceaccounts/token
-  verbs:
-  - create
 - apiGroups:
   - ""
   resources:

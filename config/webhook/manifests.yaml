@@ -33,6 +33,31 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /validate-networking-k8s-io-v1-ingress
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: has(object.spec.ingressClassName) && object.spec.ingressClassName
+      == 'tailscale'
+    name: asks-for-tailspan
+  name: ingresses.ingress.tailspan.dev
+  rules:
+  - apiGroups:
+    - networking.k8s.io
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ingresses
+  sideEffects: None
+  timeoutSeconds: 3
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-ingress-tailspan-dev-v1alpha1-ingresspool
   failurePolicy: Fail
   matchConditions:

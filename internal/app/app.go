@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,6 +28,8 @@ import (
 	"github.com/tailspan/tailspan/internal/condition"
 	configcontroller "github.com/tailspan/tailspan/internal/controller/config"
 	connectorcontroller "github.com/tailspan/tailspan/internal/controller/connector"
+	gatewaycontroller "github.com/tailspan/tailspan/internal/controller/gateway"
+	"github.com/tailspan/tailspan/internal/controller/httpingress"
 	ingresscontroller "github.com/tailspan/tailspan/internal/controller/ingress"
 	peerrelaycontroller "github.com/tailspan/tailspan/internal/controller/peerrelay"
 	"github.com/tailspan/tailspan/internal/expose"
@@ -60,6 +63,7 @@ func Scheme() *runtime.Scheme {
 		connectorv1alpha1.AddToScheme,
 		ingressv1alpha1.AddToScheme,
 		peerrelayv1alpha1.AddToScheme,
+		gatewaycontroller.AddToScheme,
 	)
 	utilruntime.Must(kinds.AddToScheme(scheme))
 	return scheme
@@ -97,6 +101,8 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 		connectorwebhook.Setup(mgr, fleets.Claims),
 
 		ingresscontroller.Setup(ctx, mgr, fleets, hub, o.DefaultLoadBalancer),
+		httpingress.Setup(ctx, mgr, fleets, hub),
+		gatewaycontroller.Setup(ctx, mgr, fleets, hub),
 		ingresswebhook.Setup(mgr, fleets, hub, o.DefaultLoadBalancer),
 
 		peerrelaycontroller.Setup(ctx, mgr, fleets, o.Resolver),
@@ -114,6 +120,7 @@ func cacheOptions(namespace string) cache.Options {
 			&corev1.Secret{}:                {Namespaces: local},
 			&corev1.ConfigMap{}:             {Namespaces: local},
 			&corev1.Node{}:                  {Transform: fleet.TrimNode},
+			&networkingv1.Ingress{}:         {Transform: httpingress.Transform},
 			&corev1.Pod{}:                   ours,
 			&corev1.ServiceAccount{}:        ours,
 			&appsv1.StatefulSet{}:           ours,

@@ -3,6 +3,7 @@
 package expose
 
 import (
+	"maps"
 	"net/netip"
 
 	"github.com/tailspan/tailspan/api/common"
@@ -22,7 +23,18 @@ type Exposure struct {
 }
 
 // Ingress returns the part of the object's route that is the same in every mode.
-func (e *Exposure) Ingress() *routes.Ingress { return &routes.Ingress{Ports: e.Ports} }
+func (e *Exposure) Ingress() *routes.Ingress { return &routes.Ingress{Ports: e.Ports, Web: e.Web} }
+
+// Keys returns the key pairs of all the entries.
+func Keys(entries ...Entry) map[routes.KeyID]routes.KeyPair {
+	keys := map[routes.KeyID]routes.KeyPair{}
+	for _, entry := range entries {
+		if entry.Want != nil {
+			maps.Copy(keys, entry.Want.Keys)
+		}
+	}
+	return keys
+}
 
 // Placement says where on the tailnet an object goes. It follows from the object's metadata.
 type Placement struct {

@@ -27,3 +27,15 @@ func PlacementOf(obj client.Object) (Placement, field.ErrorList) {
 	p.ZoneLabel = cmp.Or(p.ZoneLabel, names.Label(obj.GetName()+"-"+obj.GetNamespace(), ""))
 	return p, slices.Concat(deviceErrs, nameErrs, sharedErrs, validate.ObjectName(annotation.Path(annotation.ProxyGroup), p.Pool, "pool"))
 }
+
+// SuffixedPlacementOf is PlacementOf for a kind whose default names must differ from those of a Service.
+func SuffixedPlacementOf(obj client.Object, suffix string) (Placement, field.ErrorList) {
+	p, errs := PlacementOf(obj)
+	if annotation.Get(obj, annotation.Hostname) == "" {
+		p.Hostname = names.Label(obj.GetNamespace()+"-"+obj.GetName(), suffix)
+		if annotation.Get(obj, annotation.ServiceName) == "" {
+			p.ZoneLabel = names.Label(obj.GetName()+"-"+obj.GetNamespace(), suffix)
+		}
+	}
+	return p, errs
+}

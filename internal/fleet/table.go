@@ -148,6 +148,9 @@ func keepZoneNames(registry *claims.Registry, id ID, tailnet string, t *routes.T
 	for _, r := range t.Routes {
 		if r.Ingress != nil && r.Ingress.Name != "" {
 			held[claims.Name{Tailnet: tailnet, Name: r.Ingress.Name}] = kube.RefOfRoute(r.ID)
+			for _, alias := range r.Ingress.Aliases {
+				held[claims.Name{Tailnet: tailnet, Name: alias}] = kube.RefOfRoute(r.ID)
+			}
 		}
 	}
 	registry.Keep(id.ZonePlace(), held)

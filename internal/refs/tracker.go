@@ -4,7 +4,6 @@ package refs
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,8 +40,6 @@ const (
 type Tracker struct {
 	cache, live client.Reader
 	core        rest.Interface
-	// index finds a Service's EndpointSlices.
-	index string
 	// lifetime ends with the manager, and with it every watch.
 	lifetime context.Context
 	waker    kube.Waker[reconcile.Request]
@@ -60,14 +57,14 @@ type watch struct {
 }
 
 // New returns a tracker for the controller that b builds, and adds its watches to b.
-func New(ctx context.Context, mgr ctrl.Manager, name string, b *builder.Builder) (*Tracker, error) {
+func New(mgr ctrl.Manager, b *builder.Builder) (*Tracker, error) {
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
-	lifetime, stop := context.WithCancel(context.WithoutCancel(ctx))
+	lifetime, stop := context.WithCancel(context.Background())
 	t := &Tracker{
-		cache: mgr.GetClient(), live: mgr.GetAPIReader(), core: core.RESTClient(), index: name + ".service", lifetime: lifetime,
+		cache: mgr.GetClient(), live: mgr.GetAPIReader(), core: core.RESTClient(), lifetime: lifetime,
 		readers: map[kube.Ref]map[types.NamespacedName]struct{}{},
 		reads:   map[types.NamespacedName]map[kube.Ref]struct{}{},
 		watches: map[kube.Ref]*watch{},
@@ -77,17 +74,14 @@ func New(ctx context.Context, mgr ctrl.Manager, name string, b *builder.Builder)
 		Watches(&corev1.Namespace{}, t.ByName(kindNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&ingressv1alpha1.IngressPool{}, t.ByName(kindPool), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&discoveryv1.EndpointSlice{}, t.Handler(func(obj client.Object) []kube.Ref {
-			return []kube.Ref{{Kind: kindService, Namespace: obj.GetNamespace(), Name: obj.GetLabels()[discoveryv1.LabelServiceName]}}
+			service, _ := kube.ServiceOf(obj)
+			return []kube.Ref{refOf(kindService, service)}
 		}))
-	return t, errors.Join(
-		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			<-ctx.Done()
-			stop()
-			return nil
-		})),
-		mgr.GetFieldIndexer().IndexField(ctx, &discoveryv1.EndpointSlice{}, t.index, func(obj client.Object) []string {
-			return []string{obj.GetLabels()[discoveryv1.LabelServiceName]}
-		}))
+	return t, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		stop()
+		return nil
+	}))
 }
 
 // Handler wakes the readers of what an object stands for.

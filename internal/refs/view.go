@@ -93,9 +93,10 @@ func (v *View) Service(name types.NamespacedName) *corev1.Service {
 
 // EndpointSlices returns those of a Service.
 func (v *View) EndpointSlices(service types.NamespacedName) []discoveryv1.EndpointSlice {
-	var list discoveryv1.EndpointSliceList
-	v.List(refOf(kindService, service), &list, client.InNamespace(service.Namespace), client.MatchingFields{v.tracker.index: service.Name})
-	return list.Items
+	v.Depend(refOf(kindService, service))
+	found, err := kube.EndpointsOf(v.ctx, v.tracker.cache, service)
+	v.err = cmp.Or(v.err, err)
+	return found
 }
 
 // Secret returns a Secret, or nil.

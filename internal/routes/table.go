@@ -172,8 +172,8 @@ func Same(a, b Route) bool {
 	return sameJSON(a, b)
 }
 
-// SamePorts reports whether two lists of ports would be stored alike.
-func SamePorts(a, b []Port) bool { return sameJSON(a, b) }
+// SameContent reports whether two ingress routes serve the same, whatever their names and addresses.
+func SameContent(a, b *Ingress) bool { return sameJSON(a.Ports, b.Ports) && sameJSON(a.Web, b.Web) }
 
 func byID(a, b Route) int { return strings.Compare(a.ID, b.ID) }
 

@@ -147,12 +147,13 @@ func modeOf(obj client.Object) expose.Mode {
 }
 
 func translateIngress(in *networkingv1.Ingress, all objects) golden {
-	if errs := ingress.Validate(in); len(errs) > 0 {
+	placement, errs := ingress.Parse(in)
+	if len(errs) > 0 {
 		return golden{Warnings: []string{errs.ToAggregate().Error()}}
 	}
 	result := ingress.Translate(in, modeOf(in), all)
 	out := goldenOf(&result.Exposure)
-	out.Name = ingress.Name(in)
+	out.Name = placement.Hostname
 	for _, warning := range result.Warnings {
 		out.Warnings = append(out.Warnings, warning.Reason+": "+warning.Message)
 	}

@@ -94,7 +94,7 @@ func Start(changes ...func(*Env)) *Env {
 	e.manager = newManager(e)
 	e.StartManager()
 	DeferCleanup(e.StopManager)
-	e.Tailnet = e.AddTailnet(common.DefaultTailnet, offline.Options{})
+	e.Tailnet = e.AddTailnet(common.DefaultTailnet, offline.Options{DNSListen: "127.0.0.1:0"})
 	e.Node = startNode(e)
 	DeferCleanup(e.expectNoCredentialShown)
 	return e

@@ -17,11 +17,11 @@ import (
 
 // StartPeer joins a user's device, which accepts routes, to a tailnet until the spec ends. Its Dial falls back to
 // the machine's own network for an address that is not on the tailnet, so use Dial from this package instead.
-func StartPeer(server *offline.Server, hostname string) *tsnet.Server {
+func StartPeer(server *offline.Server, hostname string, tags ...string) *tsnet.Server {
 	GinkgoHelper()
 	peer := &tsnet.Server{
 		Dir: GinkgoT().TempDir(), Hostname: hostname,
-		ControlURL: server.URL(), AuthKey: server.NewKey(), UserLogf: func(string, ...any) {},
+		ControlURL: server.URL(), AuthKey: server.NewKey(tags...), UserLogf: func(string, ...any) {},
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()

@@ -23,7 +23,9 @@ import (
 	"sigs.k8s.io/gateway-api/pkg/consts"
 
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/claims"
 	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/kube"
 	gw "github.com/tailspan/tailspan/internal/translate/gateway"
 )
@@ -44,6 +46,7 @@ type kindSet map[string]bool
 type classReconciler struct {
 	*Reconciler
 	mgr           ctrl.Manager
+	claims        *claims.Registry
 	self, gateway controller.Controller
 
 	crdVersions string
@@ -54,7 +57,9 @@ var theOneRequest = handler.EnqueueRequestsFromMapFunc(func(context.Context, cli
 	return []reconcile.Request{{}}
 })
 
-func isGatewayCRD(crd client.Object) bool { return strings.HasSuffix(crd.GetName(), "."+gwv1.GroupName) }
+func isGatewayCRD(crd client.Object) bool {
+	return strings.HasSuffix(crd.GetName(), "."+gwv1.GroupName)
+}
 
 func (r *classReconciler) setup(ctx context.Context) (err error) {
 	crd := &metav1.PartialObjectMetadata{}
@@ -99,12 +104,36 @@ func (r *classReconciler) watch(ctx context.Context, k kind) error {
 	next := kindSet{k.name: true}
 	maps.Copy(next, r.installed())
 	r.kinds.Store(&next)
-	if k.name == classes.name {
-		if err := r.self.Watch(source.Kind(r.mgr.GetCache(), k.object, theOneRequest)); err != nil {
-			return err
-		}
+	var err error
+	switch k.name {
+	case classes.name:
+		err = r.self.Watch(source.Kind(r.mgr.GetCache(), k.object, theOneRequest))
+	case gateways.name:
+		err = claims.Register(ctx, r.claims, r.mgr.GetCache(), claims.Kind[*gwv1.Gateway]{
+			Name: k.name, Object: &gwv1.Gateway{}, List: k.list, Names: r.names,
+			Labels: func(gateway *gwv1.Gateway) []string {
+				placement, _ := expose.SuffixedPlacementOf(gateway, nameSuffix)
+				return []string{placement.Hostname, placement.ZoneLabel}
+			},
+		})
 	}
-	return r.gateway.Watch(source.Kind(r.mgr.GetCache(), k.object, r.handler(k)))
+	return errors.Join(err, r.gateway.Watch(source.Kind(r.mgr.GetCache(), k.object, r.handler(k))))
+}
+
+// names returns the name that a Gateway wants, if it is Tailspan's.
+func (r *classReconciler) names(ctx context.Context, gateway *gwv1.Gateway) ([]claims.Name, error) {
+	if !r.installed()[classes.name] {
+		return nil, nil
+	}
+	class, err := kube.Find[gwv1.GatewayClass](ctx, r.Client, "", string(gateway.Spec.GatewayClassName))
+	if class == nil || class.Spec.ControllerName != gw.ControllerName {
+		return nil, err
+	}
+	placement, invalid := placementOf(gateway, class)
+	if invalid != nil {
+		return nil, nil
+	}
+	return r.Hub.Names(ctx, gateway.Namespace, &placement)
 }
 
 func (r *classReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
@@ -30,7 +31,8 @@ import (
 )
 
 const (
-	workers = 4
+	workers    = 4
+	nameSuffix = "-gateway"
 	// ackPatience is how long a programmed Gateway keeps its status while a change is on its way to the proxies.
 	// Without it, every Pod that came or went behind the Gateway would turn Programmed off and on.
 	ackPatience = 10 * time.Second
@@ -51,17 +53,17 @@ type Reconciler struct {
 }
 
 // Setup adds the controllers of Gateways and of GatewayClasses to a manager.
-func Setup(ctx context.Context, mgr ctrl.Manager, hub *expose.Hub, reporter condition.Reporter) error {
-	r := &Reconciler{Client: mgr.GetClient(), Hub: hub, warner: condition.Warner{Reporter: reporter}}
+func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, hub *expose.Hub) error {
+	r := &Reconciler{Client: mgr.GetClient(), Hub: hub, warner: condition.Warner{Reporter: fleets.Reporter}}
 	r.kinds.Store(&kindSet{})
 	b := ctrl.NewControllerManagedBy(mgr).Named("gateway").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		WatchesRawSource(hub.Source(gw.KindGateway))
 	var err error
-	if r.tracker, err = refs.New(ctx, mgr, "gateway", b); err != nil {
+	if r.tracker, err = refs.New(mgr, b); err != nil {
 		return err
 	}
-	classController := &classReconciler{Reconciler: r, mgr: mgr}
+	classController := &classReconciler{Reconciler: r, mgr: mgr, claims: fleets.Claims}
 	if classController.gateway, err = b.Build(r); err != nil {
 		return err
 	}
@@ -129,7 +131,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 
 // placementOf lets a class's pool win over an annotation, because the class is the administrator's.
 func placementOf(gateway *gwv1.Gateway, class *gwv1.GatewayClass) (expose.Placement, *condition.Problem) {
-	placement, errs := expose.PlacementOf(gateway)
+	placement, errs := expose.SuffixedPlacementOf(gateway, nameSuffix)
 	pool, problem := gw.PoolOf(class)
 	placement.Pool = cmp.Or(pool, placement.Pool)
 	if len(errs) > 0 {
@@ -147,7 +149,10 @@ func (r *Reconciler) writeParents(ctx context.Context, in gw.Input, result *gw.R
 	if answer != nil {
 		outcome = *answer
 	}
-	problems := []*condition.Problem{outcome.Problem}
+	problems := []*condition.Problem{outcome.Problem, outcome.Unsupported}
+	if annotation.Get(in.Gateway, annotation.Funnel) != "" {
+		problems = append(problems, condition.Failure("Ignored", "%s: a Gateway has no Funnel; use an Ingress", annotation.Path(annotation.Funnel)))
+	}
 	if outcome.Problem != nil && routes.StillServed(outcome.Problem.Reason) {
 		outcome.Problem = nil
 	}
@@ -161,7 +166,7 @@ func (r *Reconciler) writeParents(ctx context.Context, in gw.Input, result *gw.R
 			problems = append(problems, condition.Failure(c.Reason, "%s", c.Message))
 		}
 	}
-	r.warner.Update(in.Gateway, append(problems, outcome.Warnings...)...)
+	r.warner.Update(in.Gateway, problems...)
 	err := r.writeGateway(ctx, in.Gateway, status)
 	for _, set := range in.ListenerSets {
 		err = errors.Join(err, r.writeListenerSet(ctx, set, sets[client.ObjectKeyFromObject(set)]))

@@ -107,7 +107,7 @@ var _ = Describe("A GatewayClass", func() {
 		e.Create(env.FromYAML(&ingressv1alpha1.IngressPool{}, "", "shared", "spec: {replicas: 1, zone: {domain: gw.internal, cidrs: [10.63.0.0/24]}}"))
 		Eventually(e.Condition(class, "Accepted")).Should(env.BeTrueCondition())
 		Eventually(programmed(gateway).Get).WithArguments("http://any/x").Should(HaveField("Server", "web"))
-		Expect(gateway.Status.Addresses).To(ContainElement(HaveField("Value", namespace+"-on-pool-gateway.gw.internal")))
+		Expect(gateway.Status.Addresses).To(ContainElement(HaveField("Value", "on-pool-"+namespace+"-gateway.gw.internal")))
 		Expect(e.Children("on-pool")).To(BeEmpty())
 	})
 })
@@ -154,7 +154,9 @@ var _ = Describe("A Gateway", func() {
 		meta.SetStatusCondition(&route.Status.Parents[0].Conditions, metav1.Condition{Type: "Accepted", Status: "True", Reason: "Theirs"})
 		Expect(e.Client.Status().Update(ctx, route)).To(Succeed())
 
-		e.Update(route, func() { route.Spec.ParentRefs = newRoute("{name: theirs}, {name: one}, {name: two, port: 81}", "").Spec.ParentRefs })
+		e.Update(route, func() {
+			route.Spec.ParentRefs = newRoute("{name: theirs}, {name: one}, {name: two, port: 81}", "").Spec.ParentRefs
+		})
 		Eventually(verdicts).WithArguments(route, "Accepted").Should(
 			Equal(map[string]string{"theirs": "Theirs", "one": "Accepted", "two": "NoMatchingParent"}))
 		e.Update(route, func() { route.Spec.ParentRefs = route.Spec.ParentRefs[:2] })

@@ -176,7 +176,7 @@ var _ = Describe("An Ingress on a ts.net name", func() {
 		e.Create(ingress)
 		Eventually(statusOf).WithArguments(ingress).Should(ConsistOf(SatisfyAll(
 			HaveField("Hostname", "pooled.example.ts.net"), HaveField("Ports", ConsistOf(HaveField("Port", int32(443)))))))
-		browser := env.Browser{Peer: peer, Address: netip.MustParseAddr(e.Tailnet.Services()[0].Addrs[0]), Roots: acme.Roots}
+		browser := env.Browser{Peer: peer, Address: e.Tailnet.Services()[0].Addrs[0], Roots: acme.Roots}
 		Eventually(browser.Get).WithArguments("https://pooled.example.ts.net/x").Should(HaveField("Server", "web"))
 		e.ExpectSilence()
 		Expect(acme.Orders.Load()).To(BeEquivalentTo(1))

@@ -15,7 +15,6 @@ import (
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/test/env"
-	"github.com/tailspan/tailspan/test/offline"
 	"github.com/tailspan/tailspan/test/pebble"
 	"github.com/tailspan/tailspan/test/pki"
 )
@@ -31,7 +30,7 @@ var (
 func TestIngress(t *testing.T) { env.Run(t, "Ingress") }
 
 var _ = BeforeSuite(func() {
-	e = env.Start(func(e *env.Env) { e.TailnetOptions = offline.Options{DNSListen: "127.0.0.1:0"} })
+	e = env.Start()
 	peer = env.StartPeer(e.Tailnet, "peer")
 })
 

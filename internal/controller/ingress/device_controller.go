@@ -42,10 +42,11 @@ func (r *deviceReconciler) Reconcile(ctx context.Context, id fleet.ID) (reconcil
 func (r *deviceReconciler) sync(ctx context.Context, id fleet.ID, entry expose.Entry) reconcile.Result {
 	want := entry.Want
 	content := []routes.Route{{ID: entry.Ref.RouteID(), Ingress: want.Ingress()}}
+	keysErr := r.fleets.WriteKeys(ctx, id, want.Tailnet, content, want.Keys)
 	table, err := r.fleets.WriteTable(ctx, id, want.Tailnet, routes.Settings{}, content)
 	settings := &common.DeviceSettings{Tags: want.Tags, ProxyClass: want.ProxyClass, Tailnet: want.Tailnet}
 	status := r.fleets.Sync(ctx, fleet.NewSpec(id, fleet.Proxy, settings, []string{want.Hostname}))
-	status.Report(condition.From(err))
+	status.Report(condition.From(cmp.Or(err, keysErr)))
 
 	route, _ := table.Route(entry.Ref.RouteID())
 	outcome := expose.Outcome{Mode: expose.ModeDevice, Problem: cmp.Or(status.Problem, status.RouteProblem(route)).Timeless()}

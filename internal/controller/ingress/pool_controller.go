@@ -156,7 +156,7 @@ func serves(t *routes.Table, z *routes.Zone) bool {
 func (p *pass) hold(ctx context.Context, invalid *condition.Problem) fleet.Status {
 	refusal := condition.Failure(reasonPoolInvalid, "%s is invalid and takes no changes; see its Ready condition", p.id)
 	for _, entry := range p.entries {
-		if old := p.keep(entry, nil); entry.Want != nil && (old == nil || !routes.SamePorts(old.Ports, entry.Want.Ports)) {
+		if old := p.keep(entry, nil); entry.Want != nil && (old == nil || !routes.SameContent(old, entry.Want.Ingress())) {
 			p.problems[entry.Ref] = refusal
 		}
 	}
@@ -224,12 +224,14 @@ func (p *pass) keep(entry expose.Entry, why *condition.Problem) *routes.Ingress 
 }
 
 func (p *pass) write(ctx context.Context, settings routes.Settings) *condition.Problem {
+	keysErr := p.fleets.WriteKeys(ctx, p.id, p.tailnet, p.content, expose.Keys(p.entries...))
 	table, err := p.fleets.WriteTable(ctx, p.id, p.tailnet, settings, p.content)
 	if table.Revision != 0 {
 		p.table = table
 	}
+	// A key that is not stored fails only the routes that need it, in the proxies' acknowledgements.
 	if err == nil {
-		return nil
+		return condition.From(keysErr)
 	}
 	// The objects whose routes did not get into the table must not look served by their old ones.
 	problem := condition.From(err)

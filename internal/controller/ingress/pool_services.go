@@ -89,7 +89,7 @@ func (p *pass) keepService(entry expose.Entry, why *condition.Problem) {
 	}
 	old := p.keep(entry, nil)
 	if old != nil && entry.Want != nil && why != nil && why.Reason == tailnet.ReasonUnavailable &&
-		old.Service == servicePrefix+entry.Want.Hostname && routes.SamePorts(old.Ports, entry.Want.Ports) {
+		old.Service == servicePrefix+entry.Want.Hostname && routes.SameContent(old, entry.Want.Ingress()) {
 		delete(p.problems, entry.Ref)
 	}
 }

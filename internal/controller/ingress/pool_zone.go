@@ -46,7 +46,7 @@ func (p *pass) place(ctx context.Context, name claims.Name, place string, alloca
 	}
 	allocator.Take(entry.Ref.RouteID(), addresses)
 	in := entry.Want.Ingress()
-	in.Name, in.Addresses = name.Name, addresses
+	in.Name, in.Addresses, in.Aliases = name.Name, addresses, p.aliases(ctx, name, place, entry)
 	p.content = append(p.content, routes.Route{ID: entry.Ref.RouteID(), Ingress: in})
 	return nil
 }

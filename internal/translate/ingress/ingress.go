@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/routes"
@@ -50,7 +51,8 @@ type translator struct {
 func Translate(ingress *networkingv1.Ingress, mode expose.Mode, cluster translate.Cluster) Result {
 	t := translator{Result: Result{Exposure: translate.NewExposure()}, ingress: ingress, cluster: cluster, mode: mode}
 	mounts := t.mounts()
-	t.OwnName = Name(ingress) != "" || slices.ContainsFunc(mounts, func(m routes.Mount) bool { return len(m.Hosts) == 0 })
+	_, name := namingHost(ingress)
+	t.OwnName = name != "" || slices.ContainsFunc(mounts, func(m routes.Mount) bool { return len(m.Hosts) == 0 })
 	server := t.serverTLS()
 	if plain := t.plainMounts(mounts, server); len(plain) > 0 || server == nil {
 		t.listen(portHTTP, routes.Listener{Kind: routes.ListenHTTP, Mounts: plain})
@@ -185,10 +187,10 @@ func (t *translator) addKey(server *routes.ServerTLS, path *field.Path, secret s
 
 // plainMounts returns what port 80 serves: always the hosts that spec.tls does not list, and the rest on request.
 func (t *translator) plainMounts(mounts []routes.Mount, server *routes.ServerTLS) []routes.Mount {
-	redirect := enabled(t.ingress, AnnotationHTTPRedirect)
-	if server == nil || enabled(t.ingress, AnnotationHTTPEndpoint) {
+	redirect := enabled(t.ingress, annotation.HTTPRedirect)
+	if server == nil || enabled(t.ingress, annotation.HTTPEndpoint) {
 		if redirect {
-			t.warn(reasonIgnored, annotations.Key(AnnotationHTTPRedirect), "has no effect without TLS or with %s; remove it", AnnotationHTTPEndpoint)
+			t.warn(reasonIgnored, annotation.Path(annotation.HTTPRedirect), "has no effect without TLS or with %s; remove it", annotation.HTTPEndpoint)
 		}
 		return mounts
 	}
@@ -224,9 +226,9 @@ func (t *translator) secured(host string) bool {
 }
 
 func (t *translator) funnel(server *routes.ServerTLS) {
-	path := annotations.Key(AnnotationFunnel)
+	path := annotation.Path(annotation.Funnel)
 	switch {
-	case !enabled(t.ingress, AnnotationFunnel):
+	case !enabled(t.ingress, annotation.Funnel):
 	case t.mode != expose.ModeDevice:
 		t.warn(reasonIgnored, path, "Funnel works on a dedicated device only; take the Ingress off its pool")
 	case server == nil || !server.Automatic:

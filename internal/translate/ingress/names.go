@@ -8,22 +8,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/validate"
 )
 
-// Class is the IngressClass that Tailspan serves.
-const Class = "tailscale"
-
-// The annotations that only an Ingress takes.
+// Kind is the kind that this package translates, and Class the IngressClass that Tailspan serves.
 const (
-	AnnotationFunnel       = "tailscale.com/funnel"
-	AnnotationHTTPEndpoint = "tailscale.com/http-endpoint"
-	AnnotationHTTPRedirect = "tailscale.com/http-redirect"
+	Kind  = "Ingress"
+	Class = "tailscale"
 )
 
 var (
-	spec        = field.NewPath("spec")
-	annotations = field.NewPath("metadata", "annotations")
+	spec = field.NewPath("spec")
 
 	yes = []string{"true", "enabled"}
 	no  = []string{"", "false", "disabled"}
@@ -34,28 +31,23 @@ func IsOurs(ingress *networkingv1.Ingress) bool {
 	return ptr.Deref(ingress.Spec.IngressClassName, "") == Class
 }
 
-func enabled(ingress *networkingv1.Ingress, annotation string) bool {
-	return slices.Contains(yes, strings.ToLower(ingress.Annotations[annotation]))
+func enabled(ingress *networkingv1.Ingress, key string) bool {
+	return slices.Contains(yes, strings.ToLower(annotation.Get(ingress, key)))
 }
 
-// Validate checks what the API server and the annotations common to all exposed objects leave unchecked.
-func Validate(ingress *networkingv1.Ingress) field.ErrorList {
-	var errs field.ErrorList
-	for _, key := range []string{AnnotationFunnel, AnnotationHTTPEndpoint, AnnotationHTTPRedirect} {
-		if value := ingress.Annotations[key]; !enabled(ingress, key) && !slices.Contains(no, strings.ToLower(value)) {
-			errs = append(errs, field.Invalid(annotations.Key(key), value, `write "true" or "false"`))
+// Parse checks an Ingress, and returns where on the tailnet it goes.
+func Parse(ingress *networkingv1.Ingress) (expose.Placement, field.ErrorList) {
+	placement, errs := expose.SuffixedPlacementOf(ingress, "-ingress")
+	for _, key := range []string{annotation.Funnel, annotation.HTTPEndpoint, annotation.HTTPRedirect} {
+		if value := annotation.Get(ingress, key); !enabled(ingress, key) && !slices.Contains(no, strings.ToLower(value)) {
+			errs = append(errs, field.Invalid(annotation.Path(key), value, `write "true" or "false"`))
 		}
 	}
 	if i, host := namingHost(ingress); host != "" {
-		errs = append(errs, validate.Hostname(spec.Child("tls").Index(i).Child("hosts").Index(0), firstLabel(host))...)
+		placement.Hostname, placement.ZoneLabel = firstLabel(host), firstLabel(host)
+		errs = append(errs, validate.Hostname(spec.Child("tls").Index(i).Child("hosts").Index(0), placement.Hostname)...)
 	}
-	return errs
-}
-
-// Name returns the label that spec.tls gives the Ingress on the tailnet, or "" if it gives none.
-func Name(ingress *networkingv1.Ingress) string {
-	_, host := namingHost(ingress)
-	return firstLabel(host)
+	return placement, errs
 }
 
 // namingHost finds the first host of the first TLS entry that is not for a domain of the user's own.

@@ -1,4 +1,4 @@
-// Package ingress admits IngressPools and exposed Services.
+// Package ingress admits IngressPools, Ingresses and exposed Services.
 package ingress
 
 import (
@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -36,6 +37,7 @@ func Setup(mgr ctrl.Manager, fleets *fleet.Manager, hub *expose.Hub, defaultLoad
 	k := checker{fleets: fleets, hub: hub, defaultLoadBalancer: defaultLoadBalancer}
 	return errors.Join(
 		admit.Register(mgr, &ingressv1alpha1.IngressPool{}, admit.Checks[*ingressv1alpha1.IngressPool]{Object: k.pool, Change: k.poolChange}),
+		admit.Register(mgr, &networkingv1.Ingress{}, admit.Checks[*networkingv1.Ingress]{Object: k.ingress, Change: k.ingressWarnings}),
 		admit.Register(mgr, &corev1.Service{}, admit.Checks[*corev1.Service]{
 			Path: "/validate-exposed-service", Object: k.service, Change: k.serviceWarnings,
 		}),
@@ -97,13 +99,18 @@ func (k checker) serviceWarnings(ctx context.Context, svc, _ *corev1.Service) (a
 	if len(svc.Spec.LoadBalancerSourceRanges) > 0 {
 		warnings = append(warnings, "spec.loadBalancerSourceRanges does not apply on the tailnet; limit access in the policy file")
 	}
-	if request.Pool != "" && (request.ProxyClass != "" || request.Tailnet != "") {
-		warnings = append(warnings, fmt.Sprintf("IngressPool %s decides the ProxyClass and the Tailnet; the Service's own are not used", request.Pool))
+	return append(warnings, k.placementWarnings(ctx, kube.RefTo("Service", svc), &request.Placement)...), nil
+}
+
+func (k checker) placementWarnings(ctx context.Context, ref kube.Ref, p *expose.Placement) (warnings admission.Warnings) {
+	if p.Pool != "" && (p.ProxyClass != "" || p.Tailnet != "") {
+		warnings = append(warnings,
+			fmt.Sprintf("IngressPool %s decides the ProxyClass and the Tailnet; the %s's own are not used", p.Pool, ref.Kind))
 	}
 	// Without the names there is just no warning.
-	wanted, _ := k.hub.Names(ctx, svc.Namespace, &request.Placement)
-	for _, conflict := range k.fleets.Claims.Check(ctx, annotation.Path(annotation.Hostname), kube.RefTo("Service", svc), wanted, nil) {
+	wanted, _ := k.hub.Names(ctx, ref.Namespace, p)
+	for _, conflict := range k.fleets.Claims.Check(ctx, annotation.Path(annotation.Hostname), ref, wanted, nil) {
 		warnings = append(warnings, fmt.Sprintf("the name %q %s", conflict.BadValue, conflict.Detail))
 	}
-	return warnings, nil
+	return warnings
 }

@@ -1,6 +1,7 @@
 backends:
   hosts:
   - a.example.com
+  name: shop-backends-ingress
   route:
     ports:
     - listeners:
@@ -57,6 +58,7 @@ certificates:
   - a.example.com
   - b.example.com
   - c.example.com
+  name: shop-certificates-ingress
   route:
     ports:
     - listeners:

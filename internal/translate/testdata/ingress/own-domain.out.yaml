@@ -3,6 +3,7 @@ domains:
   - '*.example.com'
   - a.example.com
   - plain.example.org
+  name: shop-domains-ingress
   route:
     ports:
     - listeners:
@@ -89,6 +90,7 @@ zoned:
           - 10.0.0.1:8080
           - 10.0.0.2:8080
 zoned-plain:
+  name: shop-zoned-plain-ingress
   route:
     ports:
     - listeners:

@@ -129,6 +129,7 @@ pooled:
   - 'Ignored: metadata.annotations[tailscale.com/funnel]: Funnel works on a dedicated
     device only; take the Ingress off its pool'
 unnamed:
+  name: shop-unnamed-ingress
   route:
     ports:
     - listeners:

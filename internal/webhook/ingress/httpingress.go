@@ -1,0 +1,30 @@
+package ingress
+
+import (
+	"context"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/tailspan/tailspan/internal/kube"
+	translation "github.com/tailspan/tailspan/internal/translate/ingress"
+)
+
+// +kubebuilder:webhook:path=/validate-networking-k8s-io-v1-ingress,mutating=false,failurePolicy=ignore,timeoutSeconds=3,sideEffects=None,groups=networking.k8s.io,resources=ingresses,verbs=create;update,versions=v1,name=ingresses.ingress.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"asks-for-tailspan","expression":"has(object.spec.ingressClassName) && object.spec.ingressClassName == 'tailscale'"}]}`
+
+func (checker) ingress(ingress *networkingv1.Ingress) field.ErrorList {
+	if !translation.IsOurs(ingress) {
+		return nil
+	}
+	_, errs := translation.Parse(ingress)
+	return errs
+}
+
+func (k checker) ingressWarnings(ctx context.Context, ingress, _ *networkingv1.Ingress) (admission.Warnings, field.ErrorList) {
+	placement, errs := translation.Parse(ingress)
+	if !translation.IsOurs(ingress) || len(errs) > 0 {
+		return nil, nil
+	}
+	return k.placementWarnings(ctx, kube.RefTo(translation.Kind, ingress), &placement), nil
+}
