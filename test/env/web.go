@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 	"tailscale.com/tsnet"
 
+	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/test/bed/echo"
 )
 
@@ -95,4 +96,14 @@ func Fetch(url string, roots *x509.CertPool, dial func(ctx context.Context, netw
 		err = json.NewDecoder(response.Body).Decode(&visit.Request)
 	}
 	return visit, err
+}
+
+// ExpectNoFleets waits until every fleet has been removed, so that none is still at work in the next spec.
+func (e *Env) ExpectNoFleets() {
+	GinkgoHelper()
+	Eventually(func() ([]corev1.ConfigMap, error) {
+		var list corev1.ConfigMapList
+		err := e.Client.List(context.Background(), &list, client.InNamespace(Namespace), client.HasLabels{fleet.LabelFleet})
+		return list.Items, err
+	}).Should(BeEmpty())
 }

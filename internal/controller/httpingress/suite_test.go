@@ -35,6 +35,7 @@ var _ = BeforeSuite(func() {
 })
 
 var _ = BeforeEach(func() {
+	DeferCleanup(e.ExpectNoFleets)
 	namespace = e.NewNamespace(nil)
 	e.WebBackend(namespace, "web")
 })

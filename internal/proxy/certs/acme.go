@@ -22,7 +22,7 @@ const (
 	// EnvDirectory is the server's directory URL. The stock image reads the same variable.
 	EnvDirectory = "TS_DEBUG_ACME_DIRECTORY_URL"
 	// EnvServerCA is the PEM of the authority behind a private server's own HTTPS certificate.
-	EnvServerCA = "TAILSPAN_ACME_CA"
+	EnvServerCA = "ACME_SERVER_CA"
 )
 
 const maxQuickRetries = 5
