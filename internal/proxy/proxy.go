@@ -16,6 +16,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/tailspan/tailspan/internal/proxy/certs"
+	"github.com/tailspan/tailspan/internal/proxy/egress"
 	"github.com/tailspan/tailspan/internal/proxy/flow"
 	"github.com/tailspan/tailspan/internal/proxy/ingress"
 	"github.com/tailspan/tailspan/internal/proxy/plane"
@@ -118,7 +119,7 @@ func (p *Proxy) Run(stop context.Context) error {
 		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,
 		Replica: p.config.StateSecret, ACME: p.config.ACME, Metrics: p.config.Metrics, Log: p.config.Log,
 	}
-	p.planes = []plane.Plane{ingress.New(env)}
+	p.planes = []plane.Plane{ingress.New(env), egress.New(env)}
 	defer func() {
 		for _, pl := range p.planes {
 			pl.Close()

@@ -23,6 +23,10 @@ type Table struct {
 type Settings struct {
 	// Zone is set for an ingress pool with addresses of its own.
 	Zone *Zone `json:"zone,omitempty"`
+	// EgressDNS has the proxies answer cluster clients, on EgressDNSPort, for the egress routes' names.
+	EgressDNS bool `json:"egressDNS,omitempty"`
+	// LastListen is the egress port that was given out last. The search goes on from there, so a freed port rests.
+	LastListen uint16 `json:"lastListen,omitempty"`
 }
 
 // Zone is a domain that the proxies answer for, and the ranges that its names resolve into.
@@ -134,9 +138,21 @@ type Egress struct {
 // EgressPort maps a port on the proxy's Pod to a port on the target.
 type EgressPort struct {
 	Protocol Protocol `json:"protocol"`
-	Listen   uint16   `json:"listen"`
-	Target   uint16   `json:"target"`
+	// Port is the one that clients dial on the Service. It keeps its Listen for as long as the route has it.
+	Port   uint16 `json:"port"`
+	Listen uint16 `json:"listen"`
+	Target uint16 `json:"target"`
 }
+
+// The ports on which an egress proxy listens. Linux takes ephemeral ones from 32768 up.
+const (
+	EgressDNSPort = 1053
+	FirstListen   = 10000
+	LastListen    = 32767
+)
+
+// ReasonUnreachable is the failure of an egress route whose target is not on the tailnet, or does not answer.
+const ReasonUnreachable = "TargetUnreachable"
 
 // Route finds a route by its ID.
 func (t *Table) Route(id string) (Route, bool) {

@@ -1,0 +1,157 @@
+// Package egress carries connections from the cluster to destinations on the tailnet.
+package egress
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tailspan/tailspan/internal/proxy/flow"
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	// The first table is acknowledged only once each target has been tried, so that a new replica is ready only
+	// when it carries traffic. Later, a slow target must not hold up the others.
+	firstPatience = pingAttempts*pingTimeout + time.Second
+	patience      = 500 * time.Millisecond
+	listenRetry   = 2 * time.Second
+
+	// A stopping replica serves until nothing new has come for the time that it takes to rewrite its routes'
+	// EndpointSlices and for kube-proxy to follow, and at most for withdrawLimit.
+	kubeProxyLag  = 5 * time.Second
+	lagPerRoute   = 2 * time.Millisecond
+	withdrawLimit = 30 * time.Second
+)
+
+// socket is what a listener is bound to.
+type socket struct {
+	protocol routes.Protocol
+	port     uint16
+}
+
+// forward is where one socket's traffic goes.
+type forward struct {
+	route  *flow.Route
+	target string
+	port   uint16
+}
+
+// Plane serves the egress routes of a table.
+type Plane struct {
+	env       plane.Env
+	monitor   *monitor
+	listeners map[socket]*listener
+	backlog   backlog
+	retry     *time.Timer
+	// nameserver is nil unless the table asks for one.
+	nameserver *nameserver
+	// routes is the number in the last table, and applied whether there has been one.
+	routes  int
+	applied bool
+}
+
+// New returns a plane that serves nothing yet.
+func New(env plane.Env) *Plane {
+	p := &Plane{env: env, monitor: newMonitor(newTailnet(env), env.Refresh, env.Log), listeners: map[socket]*listener{}}
+	p.retry = time.AfterFunc(listenRetry, env.Refresh)
+	p.retry.Stop()
+	return p
+}
+
+// Apply implements plane.Plane.
+func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Failures) error {
+	var own []routes.Route
+	targets := map[string]bool{}
+	for _, route := range view.Table.Routes {
+		if route.Egress != nil {
+			own, targets[route.Egress.Target] = append(own, route), true
+		}
+	}
+	wait := patience
+	if !p.applied {
+		wait = firstPatience
+	}
+	verdicts := p.monitor.watch(ctx, targets, wait)
+	p.routes, p.applied = len(own), true
+
+	taken := make(map[socket]bool, len(p.listeners))
+	for _, route := range own {
+		v := verdicts[route.Egress.Target]
+		if failure := p.serve(route, v, taken); failure != nil {
+			failures[route.ID] = *failure
+		} else if v.failure != nil {
+			failures[route.ID] = *v.failure
+		}
+	}
+	p.closeExcept(taken)
+	return p.serveDNS(view.Table)
+}
+
+// serve listens even for an unreachable target, so that a client who still comes is refused at once.
+func (p *Plane) serve(route routes.Route, v verdict, taken map[socket]bool) *routes.Failure {
+	for _, port := range route.Egress.Ports {
+		key := socket{port.Protocol, port.Listen}
+		if (key.protocol != routes.TCP && key.protocol != routes.UDP) || key.port == 0 || taken[key] {
+			return &routes.Failure{Reason: "RouteInvalid", Message: fmt.Sprintf("cannot serve port %d/%s", key.port, key.protocol)}
+		}
+		to := forward{route: p.env.Flows.Route(route.ID), target: route.Egress.Target, port: port.Target}
+		if p.listeners[key] == nil {
+			l, err := p.listen(key, to)
+			if err != nil {
+				p.retry.Reset(listenRetry)
+				return &routes.Failure{Reason: "PortUnavailable", Message: fmt.Sprintf("the proxy cannot use its port: %v", err)}
+			}
+			p.listeners[key] = l
+		}
+		taken[key] = true
+		p.listeners[key].point(to, v.address)
+	}
+	return nil
+}
+
+func (p *Plane) closeExcept(keep map[socket]bool) {
+	for key, l := range p.listeners {
+		if !keep[key] {
+			l.close()
+			delete(p.listeners, key)
+		}
+	}
+}
+
+func (p *Plane) serveDNS(table *routes.Table) (err error) {
+	switch {
+	case table.EgressDNS && p.nameserver == nil:
+		p.nameserver, err = startNameserver(p.address(routes.EgressDNSPort), table)
+	case table.EgressDNS:
+		p.nameserver.load(table)
+	case p.nameserver != nil:
+		p.nameserver.close()
+		p.nameserver = nil
+	}
+	return err
+}
+
+// Withdraw implements plane.Plane. The acknowledgement takes the replica out of the endpoints.
+func (p *Plane) Withdraw() func(context.Context) {
+	idle, lag := p.routes == 0 && p.nameserver == nil, kubeProxyLag+time.Duration(p.routes)*lagPerRoute
+	return func(ctx context.Context) {
+		if idle {
+			return
+		}
+		ctx, cancel := context.WithTimeout(ctx, withdrawLimit)
+		defer cancel()
+		p.env.Flows.AwaitQuiet(ctx, lag)
+	}
+}
+
+// Close implements plane.Plane.
+func (p *Plane) Close() {
+	p.retry.Stop()
+	p.monitor.stop()
+	p.closeExcept(nil)
+	if p.nameserver != nil {
+		p.nameserver.close()
+	}
+}

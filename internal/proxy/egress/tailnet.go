@@ -1,0 +1,179 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+	"tailscale.com/client/local"
+	"tailscale.com/ipn"
+	"tailscale.com/net/tsdial"
+	"tailscale.com/tailcfg"
+
+	"github.com/tailspan/tailspan/internal/proxy/plane"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const (
+	// Together these outlast one lost WireGuard handshake, which is sent again after five seconds.
+	pingAttempts = 4
+	pingTimeout  = 2 * time.Second
+
+	queryAttempts = 3
+	queryTimeout  = 2 * time.Second
+)
+
+var (
+	errNoSuchName   = errors.New("no such name")
+	errNoNameserver = errors.New("no nameserver answers")
+)
+
+// tailnet is all that the plane asks of its device. None of it touches the Pod's own network, as tsnet's Dial
+// and resolver would for what they cannot find.
+type tailnet struct {
+	local  *local.Client
+	dialer *tsdial.Dialer
+}
+
+func newTailnet(env plane.Env) *tailnet {
+	return &tailnet{local: env.Local, dialer: env.Node.Sys().Dialer.Get()}
+}
+
+func (t *tailnet) connect(ctx context.Context, protocol routes.Protocol, to netip.AddrPort) (net.Conn, error) {
+	if protocol == routes.UDP {
+		return t.dialer.NetstackDialUDP(ctx, to)
+	}
+	return t.dialer.NetstackDialTCP(ctx, to)
+}
+
+func (t *tailnet) directory(ctx context.Context) (*directory, error) {
+	status, err := t.local.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config, err := t.local.DNSConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newDirectory(status, config), nil
+}
+
+// follow calls changed whenever the directory may have, until ctx ends or the device drops the watch.
+func (t *tailnet) follow(ctx context.Context, changed func()) error {
+	bus, err := t.local.WatchIPNBus(ctx, ipn.NotifyInitialState|ipn.NotifyPeerPatches|ipn.NotifyNoNetMap)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = bus.Close() }()
+	for {
+		news, err := bus.Next()
+		if err != nil {
+			return err
+		}
+		matters := news.State != nil || news.SelfChange != nil || len(news.PeersChanged)+len(news.PeersRemoved) > 0
+		for _, patch := range news.PeerChangedPatch {
+			matters = matters || patch.Online != nil || patch.Key != nil
+		}
+		if matters {
+			changed()
+		}
+	}
+}
+
+// ping reports whether a peer answers through WireGuard. Tailscale itself replies, whatever the policy allows.
+func (t *tailnet) ping(ctx context.Context, address netip.Addr) bool {
+	for range pingAttempts {
+		attempt, cancel := context.WithTimeout(ctx, pingTimeout)
+		result, err := t.local.Ping(attempt, address, tailcfg.PingTSMP)
+		answered := err == nil && result.Err == ""
+		if !answered {
+			<-attempt.Done()
+		}
+		if cancel(); answered {
+			return true
+		}
+	}
+	return false
+}
+
+// resolve asks split DNS nameservers for a name. It wants IPv6 addresses only if no IPv4 one is on the tailnet.
+func (t *tailnet) resolve(ctx context.Context, d *directory, name string, nameservers []netip.AddrPort) ([]netip.Addr, error) {
+	var addresses []netip.Addr
+	for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA} {
+		reply, err := t.ask(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), kind), nameservers)
+		if err != nil {
+			return nil, err
+		}
+		addresses = append(addresses, addressesIn(reply, d)...)
+		if reply.Rcode == dns.RcodeNameError || len(d.carried(addresses)) > 0 {
+			break
+		}
+	}
+	if len(addresses) == 0 {
+		return nil, errNoSuchName
+	}
+	return addresses, nil
+}
+
+func addressesIn(reply *dns.Msg, d *directory) []netip.Addr {
+	var addresses []netip.Addr
+	for _, record := range reply.Answer {
+		var ip net.IP
+		switch r := record.(type) {
+		case *dns.A:
+			ip = r.A
+		case *dns.AAAA:
+			ip = r.AAAA
+		case *dns.CNAME:
+			addresses = append(addresses, d.names[canonical(r.Target)]...)
+		}
+		if address, ok := netip.AddrFromSlice(ip); ok {
+			addresses = append(addresses, address.Unmap())
+		}
+	}
+	return addresses
+}
+
+// ask sends a query to all nameservers at once, as Tailscale does, and takes the first real answer.
+func (t *tailnet) ask(ctx context.Context, query *dns.Msg, nameservers []netip.AddrPort) (*dns.Msg, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	replies := make(chan *dns.Msg, len(nameservers))
+	for _, nameserver := range nameservers {
+		go func() {
+			var reply *dns.Msg
+			for i := 0; i < queryAttempts && reply == nil && ctx.Err() == nil; i++ {
+				reply = t.exchange(ctx, routes.UDP, query.Copy(), nameserver)
+			}
+			if reply != nil && reply.Truncated {
+				reply = t.exchange(ctx, routes.TCP, query.Copy(), nameserver)
+			}
+			replies <- reply
+		}()
+	}
+	for range nameservers {
+		if reply := <-replies; reply != nil && (reply.Rcode == dns.RcodeSuccess || reply.Rcode == dns.RcodeNameError) {
+			return reply, nil
+		}
+	}
+	return nil, errNoNameserver
+}
+
+// exchange returns nil if there is no reply.
+func (t *tailnet) exchange(ctx context.Context, protocol routes.Protocol, query *dns.Msg, nameserver netip.AddrPort) *dns.Msg {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	conn, err := t.connect(ctx, protocol, nameserver)
+	if err != nil {
+		return nil
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	reply, _, err := new(dns.Client).ExchangeWithConnContext(ctx, query, &dns.Conn{Conn: conn})
+	if err != nil {
+		return nil
+	}
+	return reply
+}
