@@ -18,6 +18,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - nodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - services/status
   verbs:
   - patch
@@ -49,7 +56,6 @@ rules:
   - config.tailspan.dev
   resources:
   - proxyclasses
-  - tailnets
   verbs:
   - get
   - list
@@ -61,6 +67,15 @@ rules:
   - tailnets/status
   verbs:
   - patch
+- apiGroups:
+  - config.tailspan.dev
+  resources:
+  - tailnets
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - connector.tailspan.dev
   resources:
@@ -168,6 +183,21 @@ rules:
   - ingresses/status
   verbs:
   - patch
+- apiGroups:
+  - peerrelay.tailspan.dev
+  resources:
+  - peerrelays
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - peerrelay.tailspan.dev
+  resources:
+  - peerrelays/status
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -190,6 +220,14 @@ rules:
   - patch
   - update
   - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - controller-manager
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
 - apiGroups:
   - ""
   resources:
