@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/tailspan/tailspan/internal/app"
+	"github.com/tailspan/tailspan/internal/version"
 )
 
 type settings struct {
@@ -26,6 +28,7 @@ type settings struct {
 	manager     ctrl.Options
 	certificate app.Certificate
 	log         zap.Options
+	version     bool
 }
 
 func (s *settings) parse() {
@@ -56,6 +59,7 @@ func (s *settings) parse() {
 	flag.StringVar(&s.certificate.Service, "webhook-service", "tailspan-webhook-service", "Service in front of the webhooks.")
 	flag.StringVar(&s.certificate.Configuration, "webhook-configuration", "tailspan-validating-webhook-configuration",
 		"ValidatingWebhookConfiguration that must trust the certificate.")
+	flag.BoolVar(&s.version, "version", false, "Print the version and exit.")
 	s.log.BindFlags(flag.CommandLine)
 	flag.Parse()
 	s.certificate.Secret.Namespace = fleet.Namespace
@@ -64,8 +68,13 @@ func (s *settings) parse() {
 func main() {
 	var s settings
 	s.parse()
+	if s.version {
+		fmt.Println("tailspan manager", version.String())
+		return
+	}
 	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&s.log)))
 	klog.SetLogger(ctrl.Log)
+	ctrl.Log.Info("Starting the manager", "version", version.String())
 	if err := run(&s); err != nil {
 		ctrl.Log.Error(err, "The manager has stopped")
 		os.Exit(1)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -28,12 +29,19 @@ import (
 	"github.com/tailspan/tailspan/internal/proxy"
 	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/internal/version"
 )
 
 func main() {
+	showVersion := flag.Bool("version", false, "Print the version and exit.")
+	if flag.Parse(); *showVersion {
+		fmt.Println("tailspan proxy", version.String())
+		return
+	}
 	verbosity, _ := strconv.Atoi(os.Getenv("LOG_VERBOSITY"))
 	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
 	klog.SetLogger(log)
+	log.Info("Starting the proxy", "version", version.String())
 	if err := run(log); err != nil {
 		log.Error(err, "The proxy has stopped")
 		os.Exit(1)
