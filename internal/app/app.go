@@ -22,6 +22,7 @@ import (
 
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
+	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
 	"github.com/tailspan/tailspan/internal/claims"
@@ -61,6 +62,7 @@ func Scheme() *runtime.Scheme {
 		clientgoscheme.AddToScheme,
 		configv1alpha1.AddToScheme,
 		connectorv1alpha1.AddToScheme,
+		egressv1alpha1.AddToScheme,
 		ingressv1alpha1.AddToScheme,
 		peerrelayv1alpha1.AddToScheme,
 		gatewaycontroller.AddToScheme,

@@ -1,0 +1,230 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: egresstargets.egress.tailspan.dev
+spec:
+  group: egress.tailspan.dev
+  names:
+    categories:
+    - tailspan
+    kind: EgressTarget
+    listKind: EgressTargetList
+    plural: egresstargets
+    singular: egresstarget
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.target.fqdn
+      name: FQDN
+      type: string
+    - jsonPath: .spec.target.ip
+      name: IP
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: EgressTarget offers a tailnet destination to the cluster, as
+          a Service of the same name.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: EgressTargetSpec describes one destination on the tailnet.
+            properties:
+              pool:
+                description: Pool names the EgressPool that carries the traffic. Without
+                  one, the target gets a device of its own.
+                maxLength: 253
+                type: string
+              ports:
+                description: Ports are the Service's ports.
+                items:
+                  description: Port is one port of the Service.
+                  properties:
+                    name:
+                      description: Name defaults to the protocol and the port, as
+                        in tcp-5432.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use lower-case letters, digits and dashes, starting
+                          and ending with a letter or digit
+                        rule: self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?$')
+                    port:
+                      description: Port is the one that clients in the cluster connect
+                        to.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      default: TCP
+                      description: Protocol is TCP or UDP.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                    targetPort:
+                      description: TargetPort is the port on the target. The default
+                        is Port.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                  required:
+                  - port
+                  type: object
+                maxItems: 100
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - port
+                - protocol
+                x-kubernetes-list-type: map
+              target:
+                description: Target is a device, a Tailscale Service, an address behind
+                  a subnet router, or a 4via6 address.
+                properties:
+                  fqdn:
+                    description: FQDN is a full MagicDNS or split DNS name, in any
+                      case and with or without the final dot.
+                    maxLength: 254
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a full DNS name, such as db.example.ts.net
+                      rule: self.matches('^([a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?[.])+[a-zA-Z]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?[.]?$')
+                  ip:
+                    description: IP is an IPv4, IPv6 or 4via6 address.
+                    maxLength: 45
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write one IPv4 or IPv6 address, such as 100.64.0.7
+                      rule: isIP(self)
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of fqdn and ip
+                  rule: has(self.fqdn) != has(self.ip)
+            required:
+            - ports
+            - target
+            type: object
+          status:
+            description: EgressTargetStatus is what came of the target.
+            properties:
+              address:
+                description: Address is the Service's name in cluster DNS.
+                type: string
+              clusterIPs:
+                description: ClusterIPs are the Service's addresses.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                description: Conditions say whether the object works, and what to
+                  do if it does not.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name is also the Service''s: use at most 63 lower-case
+            letters, digits and dashes, starting with a letter'
+          rule: self.metadata.name.matches('^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
