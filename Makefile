@@ -5,7 +5,7 @@ OVERLAY ?= config/default
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 KIND_CLUSTER ?= tailspan
-# FOCUS is a regular expression that narrows test-e2e to the specs that match.
+# FOCUS is a regular expression that narrows test-e2e, bench and conformance to what matches.
 FOCUS ?=
 
 CONTROLLER_TOOLS_VERSION := v0.23.0
@@ -87,8 +87,8 @@ test-e2e: ## Run the end-to-end suite. FOCUS=regexp narrows it.
 		-ginkgo.v -ginkgo.silence-skips -ginkgo.no-color $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
 
 .PHONY: bench
-bench: ## Run the benchmarks.
-	@test/cluster/with go test -tags bench -count=1 -timeout 60m ./test/bench -v
+bench: ## Run the benchmarks and print one table. FOCUS=regexp narrows it to the tests that match, such as Egress.
+	@test/cluster/with go test -tags bench -count=1 -timeout 60m ./test/bench -v $${FOCUS:+"-test.run=$$FOCUS"}
 
 .PHONY: conformance
 conformance: ## Run the Gateway API conformance suite. FOCUS=regexp narrows it.
