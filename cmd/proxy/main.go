@@ -93,7 +93,7 @@ func configure(log logr.Logger) (proxy.Config, error) {
 		Namespace: need("POD_NAMESPACE"), PodUID: need("POD_UID"), Fleet: need(routes.EnvFleet),
 		ConfigSecret: need(routes.EnvConfigSecret), StateSecret: need(routes.EnvStateSecret),
 		Dir: "/tmp/tailscale", Metrics: prometheus.DefaultRegisterer, Log: log,
-		ACME: certs.Authority{Directory: os.Getenv(certs.EnvDirectory), CA: os.Getenv(certs.EnvServerCA)},
+		ACME: certs.Authority{Directory: os.Getenv(routes.EnvACMEDirectory), CA: os.Getenv(routes.EnvACMEServerCA)},
 	}
 	podIPs, grace := need("POD_IPS"), need(routes.EnvGracePeriod)
 	if missing != nil {

@@ -22,7 +22,8 @@ const (
 	configDir      = "/etc/tsconfig"
 	nonRootUser    = int64(65532)
 	// gracePeriod covers a proxy's withdrawal and then the draining of its connections.
-	gracePeriod = int64(45)
+	gracePeriod        = int64(45)
+	letsEncryptStaging = "https://acme-staging-v02.api.letsencrypt.org/directory"
 )
 
 // podTemplate does not depend on the number of replicas, so scaling restarts none.
@@ -121,6 +122,9 @@ func (p *plan) runProxy(spec *corev1.PodSpec, index int) {
 			ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
 		}},
 	)
+	if p.class.UseLetsEncryptStagingEnvironment {
+		c.Env = append(c.Env, corev1.EnvVar{Name: routes.EnvACMEDirectory, Value: letsEncryptStaging})
+	}
 }
 
 func (p *plan) runStock(spec *corev1.PodSpec, index int) {

@@ -20,6 +20,10 @@ const (
 	EnvDebugAddr   = "TS_DEBUG_ADDR_PORT"
 	// EnvWireGuardPort is also the stock image's.
 	EnvWireGuardPort = "PORT"
+	// EnvACMEDirectory is the URL of the server that issues ts.net certificates. The stock image reads it too.
+	EnvACMEDirectory = "TS_DEBUG_ACME_DIRECTORY_URL"
+	// EnvACMEServerCA is the PEM of the authority behind a private ACME server's own HTTPS certificate.
+	EnvACMEServerCA = "ACME_SERVER_CA"
 )
 
 // The ports of every device's Pod.

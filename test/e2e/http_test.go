@@ -18,9 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
-	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
-	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/test/bed"
 	"github.com/tailspan/tailspan/test/bed/echo"
 	"github.com/tailspan/tailspan/test/pebble"
@@ -98,11 +96,7 @@ func startPebble(ctx context.Context) (*pebble.Server, string) {
 	server, err := pebble.Start(listener, relay.Addr().String())
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(server.Close)
-	class := create(ctx, fromYAML(&configv1alpha1.ProxyClass{}, `
-metadata: {name: pebble}
-spec: {statefulSet: {pod: {tailscaleContainer: {env: [{name: %s, value: %q}, {name: %s, value: %q}]}}}}`,
-		certs.EnvDirectory, server.Directory, certs.EnvServerCA, server.CA))
-	return server, class.Name
+	return server, create(ctx, server.ProxyClass()).Name
 }
 
 var _ = Describe("An Ingress", func() {

@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +25,7 @@ import (
 
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/test/bed/echo"
+	"github.com/tailspan/tailspan/test/pebble"
 )
 
 // FromYAML fills obj as a user would write it, and returns it.
@@ -32,6 +35,28 @@ func FromYAML[T client.Object](obj T, namespace, name, format string, args ...an
 	obj.SetNamespace(namespace)
 	obj.SetName(name)
 	return obj
+}
+
+// Sample fills obj from a file in config/samples, and returns it.
+func Sample[T client.Object](obj T, namespace, file string) T {
+	GinkgoHelper()
+	text, err := os.ReadFile(filepath.Join(Root(), "config", "samples", file))
+	Expect(err).NotTo(HaveOccurred())
+	Expect(yaml.UnmarshalStrict(text, obj)).To(Succeed())
+	obj.SetNamespace(namespace)
+	return obj
+}
+
+// StartPebble runs an ACME server until the spec ends. The ProxyClass named pebble uses it.
+func (e *Env) StartPebble() *pebble.Server {
+	GinkgoHelper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	server, err := pebble.Start(listener, e.Tailnet.DNSAddr())
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(server.Close)
+	e.Create(server.ProxyClass())
+	return server
 }
 
 var webEndpoints atomic.Uint32

@@ -20,6 +20,8 @@ import (
 	"github.com/letsencrypt/pebble/v2/va"
 	"github.com/letsencrypt/pebble/v2/wfe"
 
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/routes"
 	"github.com/tailspan/tailspan/test/pki"
 )
 
@@ -58,6 +60,16 @@ func Start(listener net.Listener, nameserver string) (*Server, error) {
 	s.http.StartTLS()
 	s.Directory = s.http.URL + wfe.DirectoryPath
 	return s, nil
+}
+
+// ProxyClass describes a class, named pebble, whose proxies order their certificates here.
+func (s *Server) ProxyClass() *configv1alpha1.ProxyClass {
+	class := &configv1alpha1.ProxyClass{}
+	class.Name = "pebble"
+	class.Spec.StatefulSet.Pod.TailscaleContainer.Env = []configv1alpha1.EnvVar{
+		{Name: routes.EnvACMEDirectory, Value: s.Directory}, {Name: routes.EnvACMEServerCA, Value: s.CA},
+	}
+	return class
 }
 
 // Throttle has new orders refused with this Retry-After, or taken again if it is zero.

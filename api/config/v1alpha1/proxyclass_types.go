@@ -24,6 +24,11 @@ type ProxyClassSpec struct {
 	// Metrics offers each device's metrics to a scraper.
 	// +optional
 	Metrics Metrics `json:"metrics,omitzero"`
+
+	// UseLetsEncryptStagingEnvironment takes ts.net certificates from a server with far higher rate limits, which
+	// clients do not trust.
+	// +optional
+	UseLetsEncryptStagingEnvironment bool `json:"useLetsEncryptStagingEnvironment,omitempty"`
 }
 
 // Tailscale holds settings for a device.

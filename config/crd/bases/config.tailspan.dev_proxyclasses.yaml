@@ -2114,6 +2114,11 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
+              useLetsEncryptStagingEnvironment:
+                description: |-
+                  UseLetsEncryptStagingEnvironment takes ts.net certificates from a server with far higher rate limits, which
+                  clients do not trust.
+                type: boolean
             type: object
           status:
             description: Status is the part of the status that every kind has.

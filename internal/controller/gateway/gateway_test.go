@@ -98,8 +98,7 @@ var _ = Describe("A GatewayClass", func() {
 	})
 
 	It("puts its Gateways on the pool that it names, once that exists", func() {
-		class := env.FromYAML(&gwv1.GatewayClass{}, "", "pooled",
-			"spec: {controllerName: tailspan.dev/gateway, parametersRef: {group: ingress.tailspan.dev, kind: IngressPool, name: shared}}")
+		class := env.Sample(&gwv1.GatewayClass{}, "", "gateway_v1_gatewayclass.yaml")
 		gateway := newGateway("on-pool", class.Name, plainHTTP)
 		e.Create(class, gateway, newRoute("{name: on-pool}", "name: web"))
 		Eventually(e.Condition(class, "Accepted")).Should(env.BeFalseCondition("InvalidParameters", "shared"))
@@ -144,6 +143,20 @@ var _ = Describe("A Gateway", func() {
 		Eventually(verdicts).WithArguments(route, "Accepted").Should(BeEmpty())
 		Eventually(e.Children).WithArguments("edge").Should(BeEmpty())
 		Eventually(e.Devices).WithArguments(namespace).Should(BeEmpty())
+	})
+
+	It("gets a ts.net certificate on request, and routes by who the client is", func() {
+		acme, robot := e.StartPebble(), env.StartPeer(e.Tailnet, "robot", "tag:k8s")
+		e.WebBackend(namespace, "canary")
+		gateway := env.Sample(&gwv1.Gateway{}, namespace, "gateway_v1_gateway.yaml")
+		gateway.Annotations["tailscale.com/proxy-class"] = "pebble"
+		e.Create(gateway, env.Sample(&gwv1.HTTPRoute{}, namespace, "gateway_v1_httproute.yaml"))
+		browser := programmed(gateway)
+		Expect(acme.Orders.Load()).To(BeEquivalentTo(1))
+		browser.Roots = acme.Roots
+		Eventually(browser.Get).WithArguments("https://edge.example.ts.net/x").Should(HaveField("Server", "canary"))
+		browser.Peer = robot
+		Eventually(browser.Get).WithArguments("https://edge.example.ts.net/x").Should(HaveField("Server", "web"))
 	})
 
 	It("writes its own entry in a route's status and no other", func(ctx context.Context) {

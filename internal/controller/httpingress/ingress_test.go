@@ -18,6 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"tailscale.com/tsnet"
 
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/routes"
 	"github.com/tailspan/tailspan/test/env"
 	"github.com/tailspan/tailspan/test/offline"
@@ -53,9 +56,9 @@ func storedKeys(ctx context.Context) (map[string]int, error) {
 var _ = Describe("An Ingress on a domain of the user's own", func() {
 	It("follows its certificate, outlasts the manager, and leaves nothing when it changes class", func(ctx context.Context) {
 		first, second := authority.Issue(host), authority.Issue(host)
-		secret := first.Secret(namespace, "tls")
+		secret := first.Secret(namespace, "shop-tls")
 		e.Create(secret, authority.Issue("unused.example.com").Secret(namespace, "unused"))
-		ingress := newIngress("shop", "", "tls: [{hosts: ["+host+"], secretName: tls}], "+rules(host))
+		ingress := env.Sample(&networkingv1.Ingress{}, namespace, "networking_v1_ingress_domain.yaml")
 		browser := served(ingress)
 		Eventually(browser.Get).WithArguments("https://" + host + "/x").Should(SatisfyAll(
 			HaveField("Certificate", Equal(first.Leaf)), HaveField("Header", HaveKeyWithValue("Tailscale-User-Login", []string{"dev@example.com"}))))
@@ -63,7 +66,7 @@ var _ = Describe("An Ingress on a domain of the user's own", func() {
 
 		e.Update(secret, func() { secret.Data = second.Secret("", "").Data })
 		Eventually(browser.Get).WithArguments("https://" + host + "/x").Should(HaveField("Certificate", Equal(second.Leaf)))
-		Eventually(storedKeys).WithContext(ctx).Should(Equal(map[string]int{"shop": 1}))
+		Eventually(storedKeys).WithContext(ctx).Should(Equal(map[string]int{ingress.Name: 1}))
 		var tables corev1.ConfigMapList
 		Expect(e.Client.List(ctx, &tables, client.InNamespace(env.Namespace))).To(Succeed())
 		Expect(tables.String()).To(SatisfyAll(ContainSubstring(host), Not(ContainSubstring("PRIVATE KEY"))))
@@ -77,7 +80,7 @@ var _ = Describe("An Ingress on a domain of the user's own", func() {
 
 		e.Update(ingress, func() { ingress.Spec.IngressClassName = new("other") })
 		Eventually(statusOf).WithArguments(ingress).Should(BeEmpty())
-		Eventually(e.Children).WithArguments("shop").Should(BeEmpty())
+		Eventually(e.Children).WithArguments(ingress.Name).Should(BeEmpty())
 		Eventually(e.Devices).WithArguments(namespace).Should(BeEmpty())
 	})
 
@@ -155,11 +158,20 @@ var _ = Describe("An Ingress on a domain of the user's own", func() {
 })
 
 var _ = Describe("An Ingress on a ts.net name", func() {
-	const name = "store.example.ts.net"
-	const spec = "tls: [{hosts: [store]}], defaultBackend: " + toWeb
+	const name = "shop.example.ts.net"
+
+	It("is pointed at the staging server by its ProxyClass", func() {
+		e.Create(env.FromYAML(&configv1alpha1.ProxyClass{}, "", "staging", "spec: {useLetsEncryptStagingEnvironment: true}"))
+		// This one needs no certificate, so nothing calls that server.
+		ingress := newIngress("plain", "tailscale.com/proxy-class: staging", rules(host))
+		served(ingress)
+		pods := e.Pods(fleet.ID{Role: fleet.RoleIngressDevice, Parent: kube.RefTo("Ingress", ingress)})
+		Expect(pods[0].Spec.Containers[0].Env).To(ContainElement(
+			corev1.EnvVar{Name: routes.EnvACMEDirectory, Value: "https://acme-staging-v02.api.letsencrypt.org/directory"}))
+	})
 
 	It("shows why it has no certificate, and has no address meanwhile", func() {
-		acme := startPebble()
+		acme := e.StartPebble()
 		acme.Throttle(time.Hour)
 		ingress := newIngress("throttled", "tailscale.com/proxy-class: pebble", "tls: [{hosts: [throttled]}], defaultBackend: "+toWeb)
 		e.Create(ingress)
@@ -170,7 +182,7 @@ var _ = Describe("An Ingress on a ts.net name", func() {
 	})
 
 	It("gets one certificate for a pool's replicas", func() {
-		acme := startPebble()
+		acme := e.StartPebble()
 		startPool("services", "replicas: 2, proxyClass: pebble")
 		ingress := newIngress("pooled", "tailscale.com/proxy-group: services", "tls: [{hosts: [pooled]}], defaultBackend: "+toWeb)
 		e.Create(ingress)
@@ -183,12 +195,13 @@ var _ = Describe("An Ingress on a ts.net name", func() {
 	})
 
 	It("is open to Funnel only while it asks, and gives no identity to that or to a tagged device", func() {
-		acme := startPebble()
+		acme := e.StartPebble()
 		relay := env.StartPeer(e.Tailnet, "relay", offline.FunnelTag)
-		ingress := newIngress("store", "tailscale.com/proxy-class: pebble", spec)
+		ingress := env.Sample(&networkingv1.Ingress{}, namespace, "networking_v1_ingress.yaml")
+		ingress.Annotations["tailscale.com/proxy-class"] = "pebble"
 		e.Create(ingress)
 		Eventually(statusOf).WithArguments(ingress).Should(ConsistOf(HaveField("Hostname", name)))
-		address := e.Devices("store")[0].Addresses[0]
+		address := e.Devices("shop")[0].Addresses[0]
 		anonymous := HaveField("Header", SatisfyAll(HaveKey("X-Forwarded-For"), Not(HaveKey(HavePrefix("Tailscale-User")))))
 		Eventually(env.Browser{Peer: relay, Address: address, Roots: acme.Roots}.Get).WithArguments("https://" + name + "/x").Should(anonymous)
 		fromInternet := func() (env.Visit, error) {

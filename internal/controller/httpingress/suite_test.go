@@ -1,7 +1,6 @@
 package httpingress_test
 
 import (
-	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -11,11 +10,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"tailscale.com/tsnet"
 
-	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
-	"github.com/tailspan/tailspan/internal/proxy/certs"
 	"github.com/tailspan/tailspan/test/env"
-	"github.com/tailspan/tailspan/test/pebble"
 	"github.com/tailspan/tailspan/test/pki"
 )
 
@@ -76,18 +72,4 @@ func startPool(name, spec string) *ingressv1alpha1.IngressPool {
 	e.Create(pool)
 	e.ExpectReady(pool)
 	return pool
-}
-
-// startPebble runs an ACME server, which the ProxyClass named pebble uses.
-func startPebble() *pebble.Server {
-	GinkgoHelper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Expect(err).NotTo(HaveOccurred())
-	server, err := pebble.Start(listener, e.Tailnet.DNSAddr())
-	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(server.Close)
-	e.Create(env.FromYAML(&configv1alpha1.ProxyClass{}, "", "pebble",
-		"spec: {statefulSet: {pod: {tailscaleContainer: {env: [{name: %s, value: %q}, {name: %s, value: %q}]}}}}",
-		certs.EnvDirectory, server.Directory, certs.EnvServerCA, server.CA))
-	return server
 }

@@ -15,14 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/acme"
-)
 
-// The environment that chooses the ACME server.
-const (
-	// EnvDirectory is the server's directory URL. The stock image reads the same variable.
-	EnvDirectory = "TS_DEBUG_ACME_DIRECTORY_URL"
-	// EnvServerCA is the PEM of the authority behind a private server's own HTTPS certificate.
-	EnvServerCA = "ACME_SERVER_CA"
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 const maxQuickRetries = 5
@@ -30,7 +24,7 @@ const maxQuickRetries = 5
 // Authority is an ACME server.
 type Authority struct {
 	Directory string
-	// CA is as in EnvServerCA. Blank trusts the system's authorities.
+	// CA is as in routes.EnvACMEServerCA. Blank trusts the system's authorities.
 	CA string
 }
 
@@ -39,7 +33,7 @@ func (a Authority) httpClient() (*http.Client, error) {
 	if a.CA != "" {
 		transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(a.CA)) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", EnvServerCA)
+			return nil, fmt.Errorf("%s holds no PEM certificate", routes.EnvACMEServerCA)
 		}
 	}
 	return &http.Client{Transport: transport}, nil
