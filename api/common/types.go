@@ -26,6 +26,9 @@ const DefaultProxyClass = "default"
 // cleaned up.
 const AnnotationAbandon = "tailspan.dev/abandon"
 
+// AnnotationEvict, set to "true" on a Tailnet, removes every device that Tailspan has on it and lets none join.
+const AnnotationEvict = "tailspan.dev/evict"
+
 // Tag is a tailnet policy tag, such as tag:k8s.
 // +kubebuilder:validation:MaxLength=128
 // +kubebuilder:validation:XValidation:rule="self.matches('^tag:[a-zA-Z][a-zA-Z0-9-]*$')",message="write tag:<name>, where the name starts with a letter and has only letters, digits and dashes"

@@ -55,11 +55,15 @@ type ID struct {
 
 // IDOf returns the fleet that a child belongs to.
 func IDOf(child client.Object) (ID, bool) {
-	labels := child.GetLabels()
-	id := ID{Role: Role(labels[LabelRole]), Parent: kube.Ref{
-		Kind: labels[LabelParentKind], Namespace: labels[LabelParentNamespace], Name: child.GetAnnotations()[LabelParentName],
+	id, name := labelledID(child), child.GetLabels()[LabelFleet]
+	return id, name != "" && name == id.Name()
+}
+
+func labelledID(obj client.Object) ID {
+	labels := obj.GetLabels()
+	return ID{Role: Role(labels[LabelRole]), Parent: kube.Ref{
+		Kind: labels[LabelParentKind], Namespace: labels[LabelParentNamespace], Name: obj.GetAnnotations()[LabelParentName],
 	}}
-	return id, labels[LabelFleet] != "" && labels[LabelFleet] == id.Name()
 }
 
 // Name is the fleet's name, which every child's starts with.

@@ -11,15 +11,15 @@ import (
 	"github.com/tailspan/tailspan/internal/names"
 )
 
-const (
-	installationConfigMap = "tailspan-installation"
-	installationKey       = "id"
-)
+// InstallationConfigMap holds the installation's ID.
+const InstallationConfigMap = "tailspan-installation"
+
+const installationKey = "id"
 
 // InstallationID returns the ID that marks this installation's keys and Tailscale Services. It is stored, so that
 // it survives a restore into a new cluster, and derived from the cluster, so that it survives a reinstall.
 func InstallationID(ctx context.Context, c client.Client, namespace string) (string, error) {
-	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: installationConfigMap}}
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: InstallationConfigMap}}
 	err := c.Get(ctx, client.ObjectKeyFromObject(cm), cm)
 	if client.IgnoreNotFound(err) != nil {
 		return "", err

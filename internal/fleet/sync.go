@@ -27,6 +27,7 @@ type plan struct {
 	tags    []string
 
 	tailnetDeleting bool
+	evicted         bool
 	// wireGuardPort is 0 for a random one.
 	wireGuardPort   uint16
 	staticEndpoints map[int][]netip.AddrPort
@@ -61,6 +62,9 @@ func (m *Manager) sync(ctx context.Context, spec Spec) (Status, error) {
 			return Status{}, err
 		}
 	}
+	if p.evicted {
+		return Status{}, f.evict(ctx)
+	}
 	if p.tailnetDeleting && len(f.ledger.Replicas) == 0 && len(p.Replicas) > 0 {
 		return Status{}, condition.Failure(tailnet.ReasonUnavailable, "Tailnet %q is being deleted and takes no new users; use another", p.Tailnet)
 	}
@@ -83,6 +87,9 @@ func (m *Manager) plan(ctx context.Context, spec Spec) (*plan, error) {
 	p := &plan{
 		Spec: spec, options: m.Options, tailnet: t.Spec, tags: tailnet.Tags(t, spec.Tags),
 		tailnetDeleting: t.DeletionTimestamp != nil, staticEndpoints: map[int][]netip.AddrPort{},
+	}
+	if p.evicted = t.Annotations[common.AnnotationEvict] == "true"; p.evicted {
+		return p, nil
 	}
 	return p, m.applyClass(ctx, p)
 }
@@ -172,8 +179,13 @@ func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
 
 func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *rollout) error {
 	rec := &f.ledger.Replicas[r.index]
+	// A replica that runs goes on as it is while a handed device is of no use. One that does not must get no other.
+	handed, handedErr := f.handedIdentity(ctx, r)
+	if handedErr != nil && r.set == nil {
+		return handedErr
+	}
 	var deviceErr error
-	if !rec.Removing {
+	if !rec.Removing && handed == nil {
 		deviceErr = f.checkDevice(ctx, p, r)
 	}
 	if rec.Removing {
@@ -188,6 +200,11 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 	}
 	if err := f.Applier.Apply(ctx, p.stateSecret(r.index)); err != nil {
 		return err
+	}
+	if handed != nil {
+		if err := f.adopt(ctx, r, handed); err != nil {
+			return err
+		}
 	}
 	// Without a key, a new Pod could only fail, but one that exists must still get its settings.
 	key, keyErr := f.authKey(ctx, p, r)
@@ -204,7 +221,7 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 	r.staticEndpoints = p.staticEndpoints[r.index]
 	f.memory(r.index).staticEndpoints = r.staticEndpoints
 	rollErr := f.applyStatefulSet(ctx, p, r, roll)
-	return cmp.Or(keyErr, deviceErr, rollErr, f.deliverConfig(ctx, p, r))
+	return cmp.Or(handedErr, keyErr, deviceErr, rollErr, f.deliverConfig(ctx, p, r))
 }
 
 func recovering(index int, err error) error {

@@ -179,6 +179,12 @@ func (m *Manager) Controller(mgr ctrl.Manager, name string, role Role) *builder.
 		Watches(&configv1alpha1.ProxyClass{}, Map(func(obj client.Object) []ID {
 			return m.users(role, func(u usage) bool { return u.proxyClass == obj.GetName() })
 		}))
+	b = b.Watches(&corev1.Secret{}, Map(func(obj client.Object) []ID {
+		if id := labelledID(obj); obj.GetLabels()[LabelIdentity] != "" && id.Role == role {
+			return []ID{id}
+		}
+		return nil
+	}))
 	for _, kind := range childKinds() {
 		b = b.Watches(kind.object, Map(func(obj client.Object) []ID {
 			if id, ok := m.owner(obj); ok && id.Role == role {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
+	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
@@ -87,6 +88,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 // expose leaves what runs as it is after an invalid edit.
 func (r *reconciler) expose(view *refs.View, ref kube.Ref, ingress *networkingv1.Ingress) error {
+	if annotation.HeldByOfficial(ingress) {
+		r.warner.Update(ingress, annotation.AwaitingAdoption())
+		return nil
+	}
 	placement, errs := translation.Parse(ingress)
 	if len(errs) > 0 {
 		r.warner.Update(ingress, condition.Invalid(errs))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
@@ -115,6 +116,7 @@ func (p *pass) wantService(ctx context.Context, pool *ingressv1alpha1.IngressPoo
 	}
 	w.serviceSpec = serviceSpec{
 		name: servicePrefix + entry.Want.Hostname, installation: p.fleets.InstallationID, shared: entry.Want.Shared, tags: tailnet.Tags(t, tags),
+		predecessor: annotation.Get(pool, annotation.AdoptServices),
 	}
 	for _, port := range w.route.Ports {
 		w.ports = append(w.ports, fmt.Sprintf("tcp:%d", port.Port))

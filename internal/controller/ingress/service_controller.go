@@ -29,6 +29,7 @@ type serviceReconciler struct {
 	fleets              *fleet.Manager
 	hub                 *expose.Hub
 	defaultLoadBalancer bool
+	warner              condition.Warner
 }
 
 func (r *serviceReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -37,6 +38,13 @@ func (r *serviceReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	if svc != nil && svc.DeletionTimestamp == nil && annotation.HeldByOfficial(svc) {
+		if annotation.WantsIngress(svc, r.defaultLoadBalancer) {
+			r.warner.Update(svc, annotation.AwaitingAdoption())
+		}
+		return ctrl.Result{}, nil
+	}
+	r.warner.Forget(ref.Key())
 	if svc == nil {
 		r.hub.Withdraw(ref)
 		return ctrl.Result{}, nil

@@ -71,7 +71,9 @@ var _ = Describe("A pool without a zone", func() {
 
 	It("serves all reconciles from one list", func() {
 		runningPool("listed")
-		lists := func() int { return callsTo(e.Tailnet, http.MethodGet, "vip-services") - callsTo(e.Tailnet, http.MethodGet, "vip-services/") }
+		lists := func() int {
+			return callsTo(e.Tailnet, http.MethodGet, "vip-services") - callsTo(e.Tailnet, http.MethodGet, "vip-services/")
+		}
 		resync := e.Options.Fleet.Resync
 		e.Options.Fleet.Resync *= 1000
 		e.RestartManager()

@@ -20,6 +20,7 @@ import (
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/claims"
+	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -39,7 +40,9 @@ const (
 // Setup adds the controllers to the manager. defaultLoadBalancer exposes LoadBalancer Services that name no class.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, hub *expose.Hub, defaultLoadBalancer bool) error {
 	return errors.Join(
-		setupServices(ctx, mgr, &serviceReconciler{fleets: fleets, hub: hub, defaultLoadBalancer: defaultLoadBalancer}),
+		setupServices(ctx, mgr, &serviceReconciler{
+			fleets: fleets, hub: hub, defaultLoadBalancer: defaultLoadBalancer, warner: condition.Warner{Reporter: fleets.Reporter},
+		}),
 		setupPools(ctx, mgr, &poolReconciler{fleets: fleets, hub: hub}),
 		fleets.Controller(mgr, "ingress-device", fleet.RoleIngressDevice).Complete(&deviceReconciler{fleets: fleets, hub: hub}),
 		addGauges(mgr, defaultLoadBalancer),

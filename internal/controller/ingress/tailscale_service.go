@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -17,7 +18,11 @@ const (
 	// markOwners lists the IDs of the installations that host it, separated by commas. The first sets ports and tags.
 	markOwners = "tailspan.dev/owners"
 	markShared = "tailspan.dev/shared"
+	// markOfficial is where the official operator lists its installations.
+	markOfficial = "tailscale.com/owner-references"
 )
+
+const serviceComment = "Managed by Tailspan"
 
 const reasonSharedPortsDiffer = "SharedPortsDiffer"
 
@@ -26,10 +31,24 @@ type serviceSpec struct {
 	name, installation string
 	shared             bool
 	ports, tags        []string
+	// predecessor is the official operator whose Services the pool may take over, if any.
+	predecessor string
 }
 
 func ownersOf(s *tailnet.Service) []string {
 	return strings.FieldsFunc(s.Annotations[markOwners], func(r rune) bool { return r == ',' })
+}
+
+func officialOwnersOf(s *tailnet.Service) []string {
+	var mark struct{ OwnerRefs []struct{ OperatorID string } }
+	if json.Unmarshal([]byte(s.Annotations[markOfficial]), &mark) != nil {
+		return nil
+	}
+	ids := make([]string, len(mark.OwnerRefs))
+	for i, ref := range mark.OwnerRefs {
+		ids[i] = ref.OperatorID
+	}
+	return ids
 }
 
 func sameSet(a, b []string) bool { return subset(a, b) && subset(b, a) }
@@ -52,12 +71,17 @@ func (spec *serviceSpec) put(ctx context.Context, api *tailnet.Client) (tailnet.
 		return tailnet.Service{}, err
 	}
 	if current == nil {
-		current = &tailnet.Service{Name: spec.name, Comment: "Managed by Tailspan", Annotations: map[string]string{markOwners: spec.installation}}
+		current = &tailnet.Service{Name: spec.name, Comment: serviceComment, Annotations: map[string]string{markOwners: spec.installation}}
 	} else if spec.settled(current) {
 		return *current, nil
 	}
 	next, owners := *current, ownersOf(current)
 	next.Annotations = maps.Clone(current.Annotations)
+	if len(owners) == 0 && spec.predecessor != "" && slices.Equal(officialOwnersOf(current), []string{spec.predecessor}) {
+		owners = []string{spec.installation}
+		next.Comment, next.Annotations[markOwners] = serviceComment, spec.installation
+		delete(next.Annotations, markOfficial)
+	}
 	if slices.Index(owners, spec.installation) == 0 {
 		next.Ports, next.Tags = spec.ports, spec.tags
 		if delete(next.Annotations, markShared); spec.shared {
@@ -74,6 +98,10 @@ func (spec *serviceSpec) put(ctx context.Context, api *tailnet.Client) (tailnet.
 
 func (spec *serviceSpec) mayJoin(s *tailnet.Service) error {
 	switch {
+	case len(ownersOf(s)) == 0 && len(officialOwnersOf(s)) > 0:
+		return condition.Failure(claims.ReasonNameInUse,
+			"Tailscale Service %s belongs to the official operators %s; choose another name, or once one alone is left and has stopped, "+
+				"annotate the pool with %s and its ID", spec.name, strings.Join(officialOwnersOf(s), ", "), annotation.AdoptServices)
 	case len(ownersOf(s)) == 0:
 		return condition.Failure(claims.ReasonNameInUse,
 			"Tailscale Service %s exists and Tailspan did not create it; choose another name, or delete it in the admin console", spec.name)

@@ -82,7 +82,9 @@ var _ = Describe("A pool with a zone", func() {
 		Expect(env.Gauge("tailspan_exposed_services", "zone")).To(Equal(2.0))
 
 		By("keeping the addresses through a rename and a restart of the manager")
-		e.Update(svc, func() { svc.Annotations[annotation.ServiceName], svc.Annotations[annotation.Hostname] = "shop", "loses" })
+		e.Update(svc, func() {
+			svc.Annotations[annotation.ServiceName], svc.Annotations[annotation.Hostname] = "shop", "loses"
+		})
 		Eventually(resolve("udp", "10.200.0.1", "shop.apps.internal", dns.TypeA)).Should(ConsistOf(addresses[0].String()))
 		Eventually(resolve("udp", "10.200.0.1", name, dns.TypeA)).Should(ConsistOf("NXDOMAIN"))
 		e.ExpectSilence()
