@@ -96,6 +96,8 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 		fleets.Index(ctx, mgr.GetFieldIndexer()),
 		kube.IndexEndpoints(ctx, mgr.GetFieldIndexer()),
 
+		fleets.AddSweep(mgr, fleets.MarkedKeys, ingresscontroller.MarkedServices(o.Fleet.InstallationID)),
+
 		configcontroller.Setup(ctx, mgr, fleets),
 		configwebhook.Setup(mgr),
 

@@ -20,9 +20,11 @@ const (
 )
 
 // keyDescription marks a replica's keys, so that one whose ID was lost can be found.
-func (f *fleet) keyDescription(index int) string {
-	return fmt.Sprintf("tailspan %s %s", names.Hash(f.InstallationID), names.Hash(f.id.ReplicaName(index)))
+func (m *Manager) keyDescription(id ID, index int) string {
+	return m.keyPrefix() + names.Hash(id.ReplicaName(index))
 }
+
+func (m *Manager) keyPrefix() string { return "tailspan " + names.Hash(m.InstallationID) + " " }
 
 // authKey returns the key that a replica logs in with, and none once it has.
 func (f *fleet) authKey(ctx context.Context, p *plan, r *replica) (tailnet.Key, error) {
@@ -69,7 +71,7 @@ func (f *fleet) issueKey(ctx context.Context, p *plan, index int) (tailnet.Key, 
 	if err := f.save(ctx); err != nil {
 		return tailnet.Key{}, err
 	}
-	key, err := api.CreateKey(ctx, f.keyDescription(index), p.tags)
+	key, err := api.CreateKey(ctx, f.keyDescription(f.id, index), p.tags)
 	if err != nil {
 		// Only after an unclear failure can the key exist.
 		rec.KeyPending = tailnet.Is(err, tailnet.Unavailable)
@@ -94,7 +96,7 @@ func (f *fleet) revokeKeys(ctx context.Context, index int) error {
 		return err
 	}
 	if rec.KeyPending {
-		err = api.RevokeKeys(ctx, f.keyDescription(index))
+		err = api.RevokeKeys(ctx, f.keyDescription(f.id, index))
 	} else {
 		err = api.RevokeKey(ctx, rec.KeyID)
 	}

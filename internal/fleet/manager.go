@@ -42,6 +42,8 @@ type Options struct {
 	Resync time.Duration
 	// RecoveryDelay is the least time between two recoveries of a device. It doubles with each.
 	RecoveryDelay time.Duration
+	// SweepPeriod is how often each tailnet is searched for orphans. Zero means never.
+	SweepPeriod time.Duration
 }
 
 // Manager runs all fleets, and gives their reconcilers the parts that they share. One fleet must be used by one
@@ -186,6 +188,19 @@ func (m *Manager) Seed(ctx context.Context) error {
 	if m.seeded {
 		return nil
 	}
+	err := m.eachStored(ctx, func(id ID, l ledger, table *routes.Table, unreadable error) {
+		// A fleet that cannot be read says so in its own status.
+		if unreadable == nil {
+			l.keepNames(m.Claims, id)
+			keepZoneNames(m.Claims, id, l.Tailnet, table)
+		}
+	})
+	m.seeded = err == nil
+	return err
+}
+
+// eachStored visits every ledger, with what is intact of its fleet's table, as the API server has them now.
+func (m *Manager) eachStored(ctx context.Context, visit func(id ID, l ledger, table *routes.Table, unreadable error)) error {
 	var list corev1.ConfigMapList
 	if err := m.Live.List(ctx, &list, client.InNamespace(m.Namespace), client.HasLabels{LabelFleet}); err != nil {
 		return err
@@ -195,17 +210,11 @@ func (m *Manager) Seed(ctx context.Context) error {
 		byName[list.Items[i].Name] = &list.Items[i]
 	}
 	for _, cm := range byName {
-		id, ok := IDOf(cm)
-		if !ok || cm.Name != id.LedgerName() {
-			continue
-		}
-		// A fleet that cannot be read says so in its own status.
-		if l, err := decodeLedger(cm); err == nil {
-			l.keepNames(m.Claims, id)
+		if id, ok := IDOf(cm); ok && cm.Name == id.LedgerName() {
+			l, err := decodeLedger(cm)
 			table, _, _ := readTable(id, func(name string) (*corev1.ConfigMap, error) { return byName[name], nil })
-			keepZoneNames(m.Claims, id, l.Tailnet, table)
+			visit(id, l, table, err)
 		}
 	}
-	m.seeded = true
 	return nil
 }

@@ -54,27 +54,39 @@ func (c *Client) RevokeKey(ctx context.Context, id string) error {
 
 // RevokeKeys revokes every key that has the description.
 func (c *Client) RevokeKeys(ctx context.Context, description string) error {
+	keys, err := c.KeyDescriptions(ctx)
+	for id, has := range keys {
+		if has == description {
+			if err := c.RevokeKey(ctx, id); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// KeyDescriptions returns the description of each usable key that the credentials can see, by its ID.
+func (c *Client) KeyDescriptions(ctx context.Context) (map[string]string, error) {
 	keys, err := c.listKeys(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	descriptions := make(map[string]string, len(keys))
 	for _, key := range keys {
 		// Some servers list nothing but IDs.
 		if key.Created.IsZero() && key.Description == "" {
 			full, err := c.key(ctx, key.ID)
 			if ignoreNotFound(err) != nil {
-				return err
+				return nil, err
 			} else if err == nil {
 				key = *full
 			}
 		}
-		if key.Description == description {
-			if err := c.RevokeKey(ctx, key.ID); err != nil {
-				return err
-			}
+		if !key.Invalid {
+			descriptions[key.ID] = key.Description
 		}
 	}
-	return nil
+	return descriptions, nil
 }
 
 func (c *Client) key(ctx context.Context, id string) (*tsapi.Key, error) {

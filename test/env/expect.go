@@ -151,21 +151,30 @@ func (e *Env) ExpectWarning(obj client.Object, reason string) {
 	}).Should(ContainElement(HaveField("Reason", reason)))
 }
 
-// Children returns "Kind/name" for each child of the fleets of the parents with the given name.
-func (e *Env) Children(parent string) []string {
+// AllChildren returns the children of every fleet.
+func (e *Env) AllChildren() (children []client.Object) {
 	GinkgoHelper()
-	var children []string
 	for _, list := range []client.ObjectList{
 		&appsv1.StatefulSetList{}, &corev1.PodList{}, &corev1.SecretList{}, &corev1.ConfigMapList{}, &corev1.ServiceList{},
 		&corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{}, &policyv1.PodDisruptionBudgetList{},
 	} {
 		Expect(e.Client.List(context.Background(), list, client.InNamespace(Namespace), client.HasLabels{fleet.LabelFleet})).To(Succeed())
 		Expect(meta.EachListItem(list, func(item runtime.Object) error {
-			if obj, _ := item.(client.Object); obj.GetAnnotations()[fleet.LabelParentName] == parent {
-				children = append(children, reflect.TypeOf(obj).Elem().Name()+"/"+obj.GetName())
-			}
+			child, _ := item.(client.Object)
+			children = append(children, child)
 			return nil
 		})).To(Succeed())
+	}
+	return children
+}
+
+// Children returns "Kind/name" for each child of the fleets of the parents with the given name.
+func (e *Env) Children(parent string) (children []string) {
+	GinkgoHelper()
+	for _, child := range e.AllChildren() {
+		if child.GetAnnotations()[fleet.LabelParentName] == parent {
+			children = append(children, reflect.TypeOf(child).Elem().Name()+"/"+child.GetName())
+		}
 	}
 	return children
 }

@@ -94,7 +94,7 @@ func (e *Env) StartManager() {
 	if e.manager.stop != nil {
 		return
 	}
-	hooks := e.api.WebhookInstallOptions
+	hooks := e.Webhooks()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	e.manager.stop = func() {
@@ -107,19 +107,28 @@ func (e *Env) StartManager() {
 		mgr, err = app.New(ctx, e.manager.config, ctrl.Options{
 			Metrics:       metricsserver.Options{BindAddress: "0"},
 			Controller:    config.Controller{SkipNameValidation: new(true)},
-			WebhookServer: webhook.NewServer(webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir}),
+			WebhookServer: webhook.NewServer(hooks),
 		}, e.Options)
 		return err
 	}).Should(Succeed())
 	go func() { done <- mgr.Start(ctx) }()
 	Eventually(mgr.Elected()).Should(BeClosed())
 	Eventually(func() error {
-		conn, err := tls.Dial("tcp", fmt.Sprintf("%s:%d", hooks.LocalServingHost, hooks.LocalServingPort), &tls.Config{InsecureSkipVerify: true})
+		conn, err := tls.Dial("tcp", fmt.Sprintf("%s:%d", hooks.Host, hooks.Port), &tls.Config{InsecureSkipVerify: true})
 		if err != nil {
 			return err
 		}
 		return conn.Close()
 	}).Should(Succeed())
+}
+
+// ManagerConfig returns the manager's identity, for a suite that starts managers of its own. Their writes are counted.
+func (e *Env) ManagerConfig() *rest.Config { return rest.CopyConfig(e.manager.config) }
+
+// Webhooks says where the API server calls the webhooks.
+func (e *Env) Webhooks() webhook.Options {
+	hooks := e.api.WebhookInstallOptions
+	return webhook.Options{Host: hooks.LocalServingHost, Port: hooks.LocalServingPort, CertDir: hooks.LocalServingCertDir}
 }
 
 // StopManager stops the manager, and with it the webhooks.

@@ -10,6 +10,7 @@ import (
 	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/claims"
 	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/tailnet"
 )
 
@@ -114,6 +115,19 @@ func (spec *serviceSpec) mayJoin(s *tailnet.Service) error {
 			"the cluster that leads Tailscale Service %s gives it the ports %s; use the same ports here", spec.name, strings.Join(s.Ports, ", "))
 	}
 	return nil
+}
+
+// MarkedServices finds the Tailscale Services that have an installation among their owners.
+func MarkedServices(installation string) fleet.Finder {
+	return func(ctx context.Context, api *tailnet.Client) (found []fleet.Marked, err error) {
+		services, err := api.Services(ctx, 0)
+		for name, service := range services {
+			if err == nil && slices.Contains(ownersOf(&service), installation) {
+				found = append(found, fleet.Marked{Name: name, Remove: func() error { return leaveService(ctx, api, name, installation) }})
+			}
+		}
+		return found, err
+	}
 }
 
 // leaveService takes an installation off a Service's owners, and deletes the Service if it was the last.
