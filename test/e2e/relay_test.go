@@ -1,0 +1,108 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
+	"github.com/tailspan/tailspan/test/bed"
+)
+
+const transferSize = 4 << 20
+
+// pathTo returns the answer to one tailscale ping from peer, which names the path that it took.
+func pathTo(ctx context.Context, hostname string) (string, error) {
+	return peer.Run(ctx, "tailscale", "ping", "--c=1", "--until-direct=false", hostname)
+}
+
+// translatedPart downloads transferSize bytes to peer, and returns how many bytes reached it through Services meanwhile.
+func translatedPart(ctx context.Context, pageURL string) int64 {
+	GinkgoHelper()
+	before, err := cluster.TranslatedBytes(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	patient := http.Client{Transport: peer.Transport(), Timeout: 2 * time.Minute}
+	resp, err := patient.Get(fmt.Sprintf("%sbytes?n=%d", pageURL, transferSize))
+	Expect(err).NotTo(HaveOccurred())
+	defer func() { _ = resp.Body.Close() }()
+	Expect(io.Copy(io.Discard, resp.Body)).To(BeEquivalentTo(transferSize))
+	after, err := cluster.TranslatedBytes(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	return after - before
+}
+
+var _ = Describe("With no direct path to the Pods", func() {
+	BeforeEach(func(ctx context.Context) {
+		Expect(cluster.BlockDirectPaths(ctx)).To(Succeed())
+		DeferCleanup(cluster.OpenDirectPaths)
+	})
+
+	It("traffic falls back to DERP, and then moves to a PeerRelay's load balancer", func(ctx context.Context) {
+		const balancerIP = "198.51.100.7"
+		expectClosed(ctx, peer, web.URL())
+		expectReady(ctx, create(ctx, connector("behind-nat", advertise(bed.ServiceCIDR))))
+		expectPage(ctx, peer, web.URL())
+		Expect(translatedPart(ctx, web.URL())).To(BeZero())
+		Expect(pathTo(ctx, "behind-nat-connector")).To(ContainSubstring("via DERP("))
+
+		By("running a relay whose load balancer has no address yet")
+		relay := create(ctx, fromYAML(&peerrelayv1alpha1.PeerRelay{}, "metadata: {name: edge}"))
+		Eventually(ctx, func(g Gomega) {
+			g.Expect(conditionOf(ctx, relay, "Ready")).To(HaveField("Reason", "EndpointsPending"))
+			g.Expect(relay.Status.ReadyReplicas).To(BeEquivalentTo(1))
+		}).Should(Succeed())
+		children := bed.Parent("PeerRelay", "", "edge")
+		containers := containersOf(ctx, children)
+		Expect(pathTo(ctx, "behind-nat-connector")).To(ContainSubstring("via DERP("))
+
+		By("playing the cloud, for whose address kube-proxy does the forwarding")
+		var services corev1.ServiceList
+		Expect(cluster.Client.List(ctx, &services, children)).To(Succeed())
+		Expect(services.Items).To(HaveLen(1))
+		balancer := services.Items[0].DeepCopy()
+		balancer.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: balancerIP}}
+		Expect(cluster.Client.Status().Patch(ctx, balancer, client.MergeFrom(&services.Items[0]))).To(Succeed())
+		expectReady(ctx, relay)
+		Expect(relay.Status.Endpoints).To(HaveExactElements(peerrelayv1alpha1.Endpoint{Address: balancerIP, Port: 41641}))
+		Expect(containersOf(ctx, children)).To(Equal(containers))
+
+		// A client looks for a relay every 30 seconds.
+		Eventually(ctx, pathTo).WithArguments("behind-nat-connector").WithTimeout(3 * time.Minute).Should(
+			ContainSubstring("via peer-relay(" + balancerIP + ":41641:"))
+		Expect(translatedPart(ctx, web.URL())).To(BeNumerically(">", transferSize))
+	})
+
+	It("static endpoints give both data planes a direct path through a NodePort", func(ctx context.Context) {
+		expectClosed(ctx, peer, web.URL())
+		expectClosed(ctx, peer, urlOf("pinned"))
+		create(ctx, fromYAML(&configv1alpha1.ProxyClass{}, `
+metadata: {name: pinned}
+spec: {tailscale: {wireguardPort: 41700}, staticEndpoints: {nodePort: {ports: [{port: 30041, endPort: 30042}]}}}`))
+		router := create(ctx, connector("pinned", advertise(bed.ServiceCIDR), "proxyClass: pinned"))
+		service := create(ctx, exposedService("pinned", map[string]string{"tailscale.com/hostname": "pinned", "tailscale.com/proxy-class": "pinned"}))
+		expectReady(ctx, router)
+		expectExposed(ctx, service)
+
+		endpoints := []string{bed.NodeIP + ":30041", bed.NodeIP + ":30042"}
+		Expect(router.Status.Devices).To(HaveExactElements(HaveField("StaticEndpoints", HaveExactElements(BeElementOf(endpoints)))))
+		if router.Status.Devices[0].StaticEndpoints[0] != endpoints[0] {
+			endpoints[0], endpoints[1] = endpoints[1], endpoints[0]
+		}
+		Eventually(ctx, pathTo).WithArguments("pinned-connector").Should(ContainSubstring("via " + endpoints[0] + " "))
+		Eventually(ctx, pathTo).WithArguments("pinned").Should(ContainSubstring("via " + endpoints[1] + " "))
+		for _, url := range []string{web.URL(), urlOf("pinned")} {
+			expectPage(ctx, peer, url)
+			Expect(translatedPart(ctx, url)).To(BeNumerically(">", transferSize))
+		}
+	})
+})
