@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -82,7 +83,7 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 		}
 		known, err := f.lookUpRoutes(ctx, r, wanted)
 		if err != nil {
-			return unknownApproval(err)
+			return unknownApproval(err, p.ApproveRoutes)
 		}
 		if p.ApproveRoutes && len(missing(wanted, known.Approved)) > 0 {
 			if known, err = f.approve(ctx, r, wanted); err != nil {
@@ -109,10 +110,15 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 	return result
 }
 
-func unknownApproval(err error) Approval {
+func unknownApproval(err error, approving bool) Approval {
 	reason := ReasonApprovalUnknown
-	if tailnet.Is(err, tailnet.Forbidden) {
+	if refusal, ok := errors.AsType[*tailnet.Error](err); ok && refusal.Kind == tailnet.Forbidden {
 		reason = ReasonMissingScope
+		if approving {
+			// The scope to read would only lead to the next refusal.
+			wider := *refusal
+			wider.Scope, err = tailnet.ScopeRoutes, &wider
+		}
 	}
 	return Approval{Unknown: true, Problem: condition.Failure(reason, "%v", err).Retry(failureMemory)}
 }

@@ -91,7 +91,7 @@ func (f *fleet) applyNodePort(ctx context.Context, p *plan, index int, ranges []
 			return svc, nil
 		case !apierrors.IsInvalid(err):
 			return nil, err
-		case !strings.Contains(err.Error(), "already allocated"):
+		case !portTaken(err):
 			return nil, condition.Failure(ReasonStaticEndpoints, "correct spec.staticEndpoints.nodePort.ports of ProxyClass %q: %v",
 				f.className(p.ProxyClass), err).Retry(failureMemory)
 		}

@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,10 +45,32 @@ func (f *fleet) applyReplicaService(ctx context.Context, p *plan, index int) err
 		// The class cannot be changed. The deletion wakes the fleet, which then makes the new Service.
 		return kube.IgnoreStale(f.Client.Delete(ctx, have, client.Preconditions{UID: &have.UID}))
 	}
-	if err = f.Applier.Apply(ctx, want); apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+	err = f.Applier.Apply(ctx, want)
+	if have != nil && portTaken(err) && p.othersWant(index, have) {
+		// Replicas that trade node ports would each wait for the other.
+		return kube.IgnoreStale(f.Client.Delete(ctx, have, client.Preconditions{UID: &have.UID}))
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
 		return condition.Failure(ReasonServiceRejected, "the API server refuses replica %d's Service: %v", index, err).Retry(failureMemory)
 	}
 	return err
+}
+
+func portTaken(err error) bool {
+	return apierrors.IsInvalid(err) && strings.Contains(err.Error(), "already allocated")
+}
+
+// othersWant reports whether the plan gives another replica a node port that this one's Service has.
+func (p *plan) othersWant(index int, have *corev1.Service) bool {
+	held := func(want corev1.ServicePort) bool {
+		return want.NodePort != 0 && slices.ContainsFunc(have.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == want.NodePort })
+	}
+	for i, other := range p.Replicas {
+		if i != index && other.Service != nil && slices.ContainsFunc(other.Service.Spec.Ports, held) {
+			return true
+		}
+	}
+	return false
 }
 
 // removeReplicaServices returns nil once a replica's Services are gone, and with them any load balancer.

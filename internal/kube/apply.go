@@ -151,7 +151,8 @@ func contains(have, want any) bool {
 	case map[string]any:
 		h, _ := have.(map[string]any)
 		for key, item := range w {
-			if !contains(h[key], item) {
+			// A selector with one more key selects something else.
+			if !contains(h[key], item) || (key == "selector" && !contains(item, h[key])) {
 				return false
 			}
 		}

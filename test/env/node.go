@@ -35,6 +35,8 @@ type Node struct {
 	backends map[string]string
 	lastIP   int
 	wg       sync.WaitGroup
+	// learnt holds the route that a stock Pod is about to learn, by the Pod's UID.
+	learnt sync.Map
 }
 
 // container is the process of one Pod.

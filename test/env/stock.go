@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"reflect"
 	"slices"
@@ -42,6 +43,9 @@ type stockProcess struct {
 	prefs   *ipn.Prefs
 	authKey string
 }
+
+// Learn has a stock Pod advertise one more route by itself, as an app connector does after a DNS query.
+func (n *Node) Learn(pod types.UID, route netip.Prefix) { n.learnt.Store(pod, route) }
 
 func (s *stockProcess) ready() bool { return s.up.Load() }
 
@@ -82,6 +86,10 @@ func (s *stockProcess) serve(ctx context.Context, id string) {
 		if s.node.cache.Get(ctx, client.ObjectKeyFromObject(s.pod), &pod) == nil && !reflect.DeepEqual(pod.Annotations, annotations) {
 			annotations = pod.Annotations
 			_ = s.loadConfig(ctx)
+		}
+		if learnt, ok := s.node.learnt.LoadAndDelete(s.pod.UID); ok {
+			route, _ := learnt.(netip.Prefix)
+			s.prefs.AdvertiseRoutes = append(s.prefs.AdvertiseRoutes, route)
 		}
 		_ = s.server.Advertise(id, s.prefs.Hostname, s.prefs.AdvertiseRoutes)
 		devices := s.server.Devices()
