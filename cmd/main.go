@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/tailspan/tailspan/internal/app"
+	"github.com/tailspan/tailspan/internal/controller/egress"
 	"github.com/tailspan/tailspan/internal/version"
 )
 
@@ -48,6 +49,9 @@ func (s *settings) parse() {
 	flag.DurationVar(&fleet.RecoveryDelay, "recovery-delay", 15*time.Second,
 		"Least time between two attempts to bring a device back. It doubles with each, up to ten minutes.")
 	flag.BoolVar(&s.app.DefaultLoadBalancer, "default-load-balancer", false, "Expose LoadBalancer Services that name no class.")
+	flag.StringVar(&s.app.Egress.ClusterDomain, "cluster-domain", "",
+		"The cluster's DNS domain. Default: the one in the search list of /etc/resolv.conf, or else cluster.local.")
+	flag.TextVar(&s.app.Egress.Ports, "egress-ports", egress.DefaultPorts, "Ports on which the egress proxies listen, as FIRST-LAST.")
 
 	flag.BoolVar(&s.manager.LeaderElection, "leader-elect", true, "Reconcile only while holding the leader's lease.")
 	flag.StringVar(&s.manager.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "Address of /healthz and /readyz.")
@@ -89,6 +93,9 @@ func run(s *settings) error {
 	}
 	if s.app.Fleet.Resync <= 0 || s.app.Fleet.RecoveryDelay <= 0 {
 		return errors.New("--resync-period and --recovery-delay must be above zero")
+	}
+	if err := s.app.Egress.Complete("/etc/resolv.conf"); err != nil {
+		return fmt.Errorf("--cluster-domain: %w", err)
 	}
 	config, err := ctrl.GetConfig()
 	if err != nil {

@@ -20,6 +20,8 @@ spec:
     spec:
       serviceAccountName: controller-manager
       terminationGracePeriodSeconds: 30
+      # The namespace can hold thousands of egress Services.
+      enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:

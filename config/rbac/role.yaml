@@ -10,7 +10,6 @@ rules:
   - configmaps
   - namespaces
   - secrets
-  - services
   verbs:
   - get
   - list
@@ -21,6 +20,17 @@ rules:
   - nodes
   verbs:
   - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -95,6 +105,33 @@ rules:
   - discovery.k8s.io
   resources:
   - endpointslices
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - egress.tailspan.dev
+  resources:
+  - egresspools
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - egress.tailspan.dev
+  resources:
+  - egresspools/status
+  - egresstargets/status
+  verbs:
+  - patch
+- apiGroups:
+  - egress.tailspan.dev
+  resources:
+  - egresstargets
   verbs:
   - get
   - list

@@ -33,6 +33,52 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /validate-egress-tailspan-dev-v1alpha1-egresspool
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!has(object.metadata.deletionTimestamp)'
+    name: not-being-deleted
+  name: egresspools.egress.tailspan.dev
+  rules:
+  - apiGroups:
+    - egress.tailspan.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - egresspools
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-egress-tailspan-dev-v1alpha1-egresstarget
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!has(object.metadata.deletionTimestamp)'
+    name: not-being-deleted
+  name: egresstargets.egress.tailspan.dev
+  rules:
+  - apiGroups:
+    - egress.tailspan.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - egresstargets
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-networking-k8s-io-v1-ingress
   failurePolicy: Ignore
   matchConditions:
@@ -121,6 +167,32 @@ webhooks:
     resources:
     - proxyclasses
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-egress-service
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: has(object.metadata.annotations) && ['tailscale.com/tailnet-fqdn',
+      'tailscale.com/tailnet-ip', 'tailscale.com/ts-tailnet-target-ip'].exists(k,
+      k in object.metadata.annotations)
+    name: names-a-tailnet-target
+  name: services.egress.tailspan.dev
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+  sideEffects: None
+  timeoutSeconds: 3
 - admissionReviewVersions:
   - v1
   clientConfig:

@@ -29,6 +29,7 @@ import (
 	"github.com/tailspan/tailspan/internal/condition"
 	configcontroller "github.com/tailspan/tailspan/internal/controller/config"
 	connectorcontroller "github.com/tailspan/tailspan/internal/controller/connector"
+	egresscontroller "github.com/tailspan/tailspan/internal/controller/egress"
 	gatewaycontroller "github.com/tailspan/tailspan/internal/controller/gateway"
 	"github.com/tailspan/tailspan/internal/controller/httpingress"
 	ingresscontroller "github.com/tailspan/tailspan/internal/controller/ingress"
@@ -39,6 +40,7 @@ import (
 	"github.com/tailspan/tailspan/internal/tailnet"
 	configwebhook "github.com/tailspan/tailspan/internal/webhook/config"
 	connectorwebhook "github.com/tailspan/tailspan/internal/webhook/connector"
+	egresswebhook "github.com/tailspan/tailspan/internal/webhook/egress"
 	ingresswebhook "github.com/tailspan/tailspan/internal/webhook/ingress"
 	peerrelaywebhook "github.com/tailspan/tailspan/internal/webhook/peerrelay"
 )
@@ -47,6 +49,8 @@ import (
 type Options struct {
 	// Fleet's InstallationID is filled in by New.
 	Fleet fleet.Options
+	// Egress has a default for each of its settings.
+	Egress egresscontroller.Options
 	// DefaultLoadBalancer exposes LoadBalancer Services that name no class.
 	DefaultLoadBalancer bool
 	// ServiceAccount is the manager's own, for workload identity federation.
@@ -103,6 +107,9 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 
 		connectorcontroller.Setup(ctx, mgr, fleets),
 		connectorwebhook.Setup(mgr, fleets.Claims),
+
+		egresscontroller.Setup(ctx, mgr, fleets, o.Egress),
+		egresswebhook.Setup(mgr, fleets.Claims),
 
 		ingresscontroller.Setup(ctx, mgr, fleets, hub, o.DefaultLoadBalancer),
 		httpingress.Setup(ctx, mgr, fleets, hub),

@@ -104,6 +104,8 @@ func (r *replica) status() ReplicaStatus {
 		return s
 	}
 	s.PodName, s.PodUID, s.NodeName = r.pod.Name, string(r.pod.UID), r.pod.Spec.NodeName
+	s.Forward = forwardOf(r.pod)
+	s.LoggedIn = !r.dead && r.state.identity() != "" && r.state.podUID == s.PodUID && r.pod.DeletionTimestamp == nil && podFault(r.pod) == ""
 	for _, ip := range r.pod.Status.PodIPs {
 		if addr, err := netip.ParseAddr(ip.IP); err == nil {
 			s.PodIPs = append(s.PodIPs, addr)

@@ -150,6 +150,9 @@ func (p *plan) runStock(spec *corev1.PodSpec, index int) {
 	if p.Kernel {
 		p.runInKernel(spec)
 	}
+	if p.Forward != "" {
+		forwardAll(c, p.Forward)
+	}
 }
 
 func customise(c *corev1.Container, class *configv1alpha1.Container) {

@@ -33,6 +33,8 @@ type Spec struct {
 	AcceptRoutes bool
 	// Kernel runs the stock image with a TUN device, which takes privileges.
 	Kernel bool
+	// Forward, an address or a name on the tailnet, is where a kernel-mode device sends all that reaches its Pod.
+	Forward string
 	// AppConnector lets the stock image advertise routes that it learns, beside those that all replicas share.
 	AppConnector bool
 	// ApproveRoutes approves the replicas' routes through the API.

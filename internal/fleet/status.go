@@ -55,6 +55,10 @@ type ReplicaStatus struct {
 	PodUID   string
 	NodeName string
 	PodIPs   []netip.Addr
+	// Forward is the Spec's, as it was when the present Pod was made.
+	Forward string
+	// LoggedIn is true while the present Pod runs with a device, whether or not it is ready.
+	LoggedIn bool
 	// Serving is true while the Pod is ready, is not stopping, and has logged in.
 	Serving bool
 	// Ack is the present Pod's own acknowledgement, if it runs the proxy.

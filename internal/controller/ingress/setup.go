@@ -39,12 +39,14 @@ const (
 
 // Setup adds the controllers to the manager. defaultLoadBalancer exposes LoadBalancer Services that name no class.
 func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager, hub *expose.Hub, defaultLoadBalancer bool) error {
+	devices := &deviceReconciler{fleets: fleets, hub: hub}
 	return errors.Join(
 		setupServices(ctx, mgr, &serviceReconciler{
 			fleets: fleets, hub: hub, defaultLoadBalancer: defaultLoadBalancer, warner: condition.Warner{Reporter: fleets.Reporter},
 		}),
 		setupPools(ctx, mgr, &poolReconciler{fleets: fleets, hub: hub}),
-		fleets.Controller(mgr, "ingress-device", fleet.RoleIngressDevice).Complete(&deviceReconciler{fleets: fleets, hub: hub}),
+		fleets.Controller(mgr, "ingress-device", fleet.RoleIngressDevice).
+			Complete(&fleet.Dedicated[expose.Exposure, expose.Outcome]{Fleets: fleets, Board: hub.Board, Sync: devices.sync}),
 		addGauges(mgr, defaultLoadBalancer),
 	)
 }

@@ -3,9 +3,11 @@ package egress
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tailscale.com/ipn/ipnstate"
+	"tailscale.com/net/tsaddr"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/dnstype"
 	"tailscale.com/types/key"
@@ -13,6 +15,8 @@ import (
 
 // directory is what the control server has told the device about the tailnet. It is replaced whole.
 type directory struct {
+	// domain is the tailnet's own.
+	domain string
 	// names holds devices and Tailscale Services, in lower case with no final dot.
 	names map[string][]netip.Addr
 	// domains maps a split DNS domain to its nameservers. The blank domain has the tailnet's global ones.
@@ -46,7 +50,8 @@ func newDirectory(status *ipnstate.Status, config *tailcfg.DNSConfig) *directory
 	}
 	d.domains[""] = plainDNS(config.Resolvers)
 	// No nameserver is asked about a name that MagicDNS would have.
-	d.domains[canonical(status.MagicDNSSuffix)] = nil
+	d.domain = canonical(status.MagicDNSSuffix)
+	d.domains[d.domain] = nil
 	for domain, resolvers := range config.Routes {
 		d.domains[canonical(domain)] = plainDNS(resolvers)
 	}
@@ -104,6 +109,19 @@ func (d *directory) carried(addresses []netip.Addr) []netip.Addr {
 	return kept
 }
 
+// via reads MagicDNS's name for a 4via6 address, such as 10-1-0-5-via-7.example.ts.net.
+func (d *directory) via(name string) (netip.Addr, bool) {
+	label, domain, _ := strings.Cut(name, ".")
+	host, siteText, _ := strings.Cut(label, "-via-")
+	address, addressErr := netip.ParseAddr(strings.ReplaceAll(host, "-", "."))
+	site, siteErr := strconv.ParseUint(siteText, 10, 16)
+	if addressErr != nil || siteErr != nil || (domain != d.domain && !strings.HasSuffix(name, ".ts.net")) {
+		return netip.Addr{}, false
+	}
+	prefix, err := tsaddr.MapVia(uint32(site), netip.PrefixFrom(address, address.BitLen()))
+	return prefix.Addr(), err == nil
+}
+
 // lookup returns a target's addresses if they are known, and otherwise the nameservers on the tailnet to ask.
 func (d *directory) lookup(target string) ([]netip.Addr, []netip.AddrPort) {
 	if address, err := netip.ParseAddr(target); err == nil {
@@ -111,6 +129,9 @@ func (d *directory) lookup(target string) ([]netip.Addr, []netip.AddrPort) {
 	}
 	if addresses := d.names[target]; len(addresses) > 0 {
 		return addresses, nil
+	}
+	if address, ok := d.via(target); ok {
+		return []netip.Addr{address}, nil
 	}
 	for domain := target; ; _, domain, _ = strings.Cut(domain, ".") {
 		if nameservers, found := d.domains[domain]; found || domain == "" {

@@ -1,0 +1,139 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/internal/validate"
+)
+
+const reasonPoolReady = "EgressPoolReady"
+
+// Why a pool does not serve an object.
+const (
+	reasonPoolMissing  = "PoolMissing"
+	reasonPoolInvalid  = "PoolInvalid"
+	reasonPoolNotReady = "PoolNotReady"
+	reasonNotAllowed   = "NamespaceNotAllowed"
+)
+
+// poolReconciler is the only writer of each pool's table.
+type poolReconciler struct {
+	fleets *fleet.Manager
+	hub    *exchange
+	ports  PortRange
+}
+
+// pass is one reconcile of one pool.
+type pass struct {
+	*poolReconciler
+	id fleet.ID
+	// table is the stored table: first the old one, then the new.
+	table   *routes.Table
+	entries []entry
+	rendering
+	// unwritten is why the stored table is not the rendered one.
+	unwritten *condition.Problem
+}
+
+func (r *poolReconciler) sync(ctx context.Context, id fleet.ID, pool *egressv1alpha1.EgressPool) fleet.Status {
+	table, err := r.fleets.Table(ctx, id)
+	if err != nil {
+		return r.fleets.Halt(ctx, id, condition.From(err))
+	}
+	p := &pass{poolReconciler: r, id: id, table: table, entries: r.hub.Entries(id, fleet.Owners(table))}
+	var status fleet.Status
+	if invalid := condition.Invalid(validate.EgressPool(pool)); invalid != nil {
+		status = p.hold(ctx, pool, invalid)
+	} else if status, err = p.serve(ctx, pool); err != nil {
+		return r.fleets.Halt(ctx, id, condition.From(err))
+	}
+	p.answer(&status)
+	pool.Status.Targets, pool.Status.FreePorts = int32(len(p.table.Routes)), new(int32(newAllocator(p.table, r.ports).free()))
+	return status
+}
+
+// hold leaves an invalid pool as it is, but still lets objects leave it.
+func (p *pass) hold(ctx context.Context, pool *egressv1alpha1.EgressPool, invalid *condition.Problem) fleet.Status {
+	status := p.fleets.Halt(ctx, p.id, invalid)
+	unchanged := make([]entry, len(p.entries))
+	for i, e := range p.entries {
+		unchanged[i].Ref = e.Ref
+	}
+	if p.rendering = render(p.table, unchanged, p.ports, p.table.EgressDNS); len(p.content) < len(p.table.Routes) {
+		status.Report(p.write(ctx, pool))
+	}
+	p.unwritten = condition.Failure(reasonPoolInvalid, "%s is invalid and takes no changes; see its Ready condition", p.id)
+	return status
+}
+
+func (p *pass) serve(ctx context.Context, pool *egressv1alpha1.EgressPool) (fleet.Status, error) {
+	allowed, err := kube.NamespaceFilter(ctx, p.fleets.Client, pool.Spec.AllowedNamespaces)
+	if err != nil {
+		return fleet.Status{}, err
+	}
+	admitted := slices.DeleteFunc(slices.Clone(p.entries), func(e entry) bool { return !allowed(e.Ref.Namespace) })
+	p.rendering = render(p.table, admitted, p.ports, pool.Spec.DNS != nil)
+	for _, e := range p.entries {
+		if !allowed(e.Ref.Namespace) {
+			p.refused[e.Ref] = condition.Failure(reasonNotAllowed,
+				"%s does not allow namespace %s; label the namespace to match the pool's spec.allowedNamespaces", p.id, e.Ref.Namespace)
+		}
+	}
+	p.unwritten = p.write(ctx, pool)
+
+	spec := fleet.NewSpec(p.id, fleet.Proxy, &pool.Spec.DeviceSettings, validate.EgressPoolHostnames(pool))
+	spec.AcceptRoutes = true
+	status := p.fleets.Sync(ctx, spec)
+	status.Report(p.unwritten)
+	status.Report(condition.From(p.syncNameserver(ctx, pool, &status)))
+	return status, nil
+}
+
+func (p *pass) write(ctx context.Context, pool *egressv1alpha1.EgressPool) *condition.Problem {
+	table, err := p.fleets.WriteTable(ctx, p.id, pool.Spec.Tailnet, p.settings, p.content)
+	if table.Revision != 0 {
+		p.table = table
+	}
+	return condition.From(err)
+}
+
+// answer tells each object what came of it.
+func (p *pass) answer(status *fleet.Status) {
+	down := condition.Waiting(reasonPoolNotReady, "%s has no replica that is ready; see its Ready condition", p.id)
+	down.Waiting = status.Problem == nil || status.Problem.Waiting
+	now := time.Now()
+	for _, e := range p.entries {
+		if e.Want == nil {
+			continue
+		}
+		var o outcome
+		route, _ := p.table.Route(e.Ref.RouteID())
+		if route.Egress != nil {
+			o = outcomeOf(route, status, down, now)
+		}
+		if !answers(route.Egress, e.Want) {
+			o.problem = cmp.Or(p.refused[e.Ref], p.unwritten.Timeless(), down)
+		}
+		if holder, held := p.nameHolders[e.Want.Target]; held && holder != e.Ref {
+			o.nameHolder = &holder
+		}
+		p.hub.Answer(p.id, e, o)
+	}
+}
+
+// remove takes a pool away whatever is still on it. Those objects say that it is missing.
+func (r *poolReconciler) remove(ctx context.Context, id fleet.ID) *condition.Problem {
+	missing := outcome{problem: condition.Failure(reasonPoolMissing, "%s does not exist; create it, or name another pool", id)}
+	for _, e := range r.hub.Entries(id, nil) {
+		r.hub.Answer(id, e, missing)
+	}
+	return cmp.Or(condition.From(r.fleets.ClearTable(ctx, id)), r.fleets.Remove(ctx, id))
+}

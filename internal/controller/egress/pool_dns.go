@@ -1,0 +1,106 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+const reasonNameserverRejected = "NameserverRejected"
+
+// syncNameserver keeps the Service at which the pool answers DNS, and describes it in the pool's status.
+func (p *pass) syncNameserver(ctx context.Context, pool *egressv1alpha1.EgressPool, status *fleet.Status) error {
+	if pool.Spec.DNS == nil {
+		pool.Status.Nameserver, pool.Status.CoreDNSStub = "", ""
+		return p.fleets.Applier.Delete(ctx, p.nameserver(""))
+	}
+	address, err := p.applyNameserver(ctx, pool.Spec.DNS.ClusterIP, pool.Status.Nameserver)
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		return condition.Failure(reasonNameserverRejected,
+			"spec.dns.clusterIP: the API server refuses the nameserver's Service; choose a free address in the Service range: %v", err).
+			Retry(rejectionRetry)
+	}
+	if err != nil {
+		return err
+	}
+	pool.Status.Nameserver = address
+	for _, replica := range status.Replicas {
+		if _, domain, ok := strings.Cut(replica.FQDN, "."); ok {
+			pool.Status.CoreDNSStub = fmt.Sprintf("%s:53 {\n    errors\n    cache 5\n    forward . %s\n}\n", domain, address)
+		}
+	}
+	return nil
+}
+
+// applyNameserver returns the Service's address. That is in a Corefile, so a Service that has been deleted comes
+// back at its last address if it can.
+func (p *pass) applyNameserver(ctx context.Context, asked, last string) (string, error) {
+	if address, err := netip.ParseAddr(asked); err == nil {
+		asked = address.String()
+	}
+	have, err := kube.Find[corev1.Service](ctx, p.fleets.Client, p.fleets.Namespace, p.nameserver("").Name)
+	if err != nil {
+		return "", err
+	}
+	if have != nil {
+		if last = have.Spec.ClusterIP; asked != "" && asked != last {
+			if err := p.makeWay(ctx, have, asked); err != nil {
+				return "", err
+			}
+		}
+	}
+	svc := p.nameserver(cmp.Or(asked, last))
+	if err = p.fleets.Applier.Apply(ctx, svc); apierrors.IsInvalid(err) && asked == "" {
+		svc = p.nameserver("")
+		err = p.fleets.Applier.Apply(ctx, svc)
+	}
+	return svc.Spec.ClusterIP, err
+}
+
+// makeWay deletes the nameserver's Service, whose address cannot be edited, unless the new address cannot be had.
+func (p *pass) makeWay(ctx context.Context, old *corev1.Service, address string) error {
+	var services corev1.ServiceList
+	if err := p.fleets.Client.List(ctx, &services, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	// A dry run checks an address's range, but not that it is free.
+	for i := range services.Items {
+		if svc := &services.Items[i]; slices.Contains(svc.Spec.ClusterIPs, address) {
+			return condition.Failure(reasonNameserverRejected, "spec.dns.clusterIP: %s belongs to Service %s/%s; choose a free address",
+				address, svc.Namespace, svc.Name).Retry(rejectionRetry)
+		}
+	}
+	trial := p.nameserver(address)
+	trial.Name += "-check"
+	if err := p.fleets.Client.Create(ctx, trial, client.DryRunAll); err != nil {
+		return err
+	}
+	return kube.IgnoreStale(p.fleets.Client.Delete(ctx, old, client.Preconditions{UID: &old.UID}))
+}
+
+func (p *pass) nameserver(address string) *corev1.Service {
+	svc := &corev1.Service{
+		ObjectMeta: p.id.Meta(p.fleets.Namespace, p.id.Name()+"-dns"),
+		Spec:       corev1.ServiceSpec{ClusterIP: address, Selector: p.id.Selector()},
+	}
+	for _, protocol := range []routes.Protocol{routes.UDP, routes.TCP} {
+		svc.Spec.Ports = append(svc.Spec.Ports, corev1.ServicePort{
+			Name: "dns-" + protocol.Network(), Protocol: corev1.Protocol(protocol), Port: 53, TargetPort: intstr.FromInt32(routes.EgressDNSPort),
+		})
+	}
+	return svc
+}
