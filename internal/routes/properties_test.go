@@ -1,0 +1,160 @@
+package routes
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+const testFleet = "fleet"
+
+// The seed is fixed and the runs are few. The same flags on the command line override these.
+var _, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40")
+
+func sized(id, fill string, bytes int) Route {
+	return Route{ID: id, Egress: &Egress{Target: strings.Repeat(fill, bytes)}}
+}
+
+// edit adds, changes and removes some routes, whose sizes are among those given.
+func edit(t *rapid.T, content map[string]Route, sizes ...int) []Route {
+	for range rapid.IntRange(0, 8).Draw(t, "edits") {
+		id := fmt.Sprint("route-", rapid.IntRange(0, 15).Draw(t, "id"))
+		content[id] = sized(id, rapid.SampledFrom([]string{"a", "b"}).Draw(t, "fill"), rapid.SampledFrom(sizes).Draw(t, "size"))
+		if rapid.IntRange(0, 2).Draw(t, "remove") == 2 {
+			delete(content, id)
+		}
+	}
+	return rapid.Permutation(slices.SortedFunc(maps.Values(content), byID)).Draw(t, "order")
+}
+
+// An acknowledgement of one table covers exactly the routes that the next leaves as they are, whatever the clock does.
+func TestRevisions(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		table, content := new(Table).Next(Settings{}, nil, time.UnixMilli(1)), map[string]Route{}
+		for range 20 {
+			before := maps.Clone(content)
+			next := table.Next(Settings{}, edit(t, content, 1, 2), time.UnixMilli(rapid.Int64Range(0, 100).Draw(t, "now")))
+			if same := reflect.DeepEqual(before, content); same != (next == table) || !same && next.Revision <= table.Revision {
+				t.Fatalf("revision %d follows %d, and the content is the same: %t", next.Revision, table.Revision, same)
+			}
+			if len(next.Routes) != len(content) {
+				t.Fatalf("%d routes became %d", len(content), len(next.Routes))
+			}
+			for id, wanted := range content {
+				route, found := next.Route(id)
+				byOld, _ := (&Ack{Revision: table.Revision}).Covers(route)
+				byNew, _ := (&Ack{Revision: next.Revision}).Covers(route)
+				if !found || route.Egress.Target != wanted.Egress.Target || !byNew || byOld != reflect.DeepEqual(before[id], wanted) {
+					t.Fatalf("%s is %+v; covered by the old acknowledgement: %t, by the new: %t", id, route, byOld, byNew)
+				}
+			}
+			table = next
+		}
+	})
+}
+
+// configMaps stands for the stored objects, by name.
+type configMaps map[string][]byte
+
+func (c configMaps) read() (*Table, error) {
+	head, err := DecodeHead(c[HeadName(testFleet)])
+	if err != nil {
+		return nil, err
+	}
+	return head.Assemble(func(ref ShardRef) ([]Route, error) { return DecodeShard(ref, c[ref.Name]) })
+}
+
+func (c configMaps) holds(table *Table) bool {
+	stored, err := c.read()
+	return err == nil && stored.Revision == table.Revision && slices.EqualFunc(stored.Routes, table.Routes, func(a, b Route) bool {
+		return a.ID == b.ID && a.Since == b.Since && a.Egress.Target == b.Egress.Target
+	})
+}
+
+// A table of any size reads back whole, and a writer that stops before the head leaves the old one whole.
+func TestSharding(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var shards []ShardRef
+		table, content, objects := &Table{}, map[string]Route{}, configMaps{}
+		for step := range 5 {
+			next := table.Next(Settings{}, edit(t, content, 40<<10, 10, 150<<10), time.Time{})
+			stored, err := Encode(testFleet, next, shards)
+			if err != nil || len(stored.Head) > MaxObjectBytes {
+				t.Fatalf("the head has %d bytes: %v", len(stored.Head), err)
+			}
+			for i, ref := range stored.Shards {
+				if objects[ref.Name] = stored.Data[i]; len(stored.Data[i]) > MaxObjectBytes || !slices.Contains(ShardNames(testFleet), ref.Name) {
+					t.Fatalf("shard %s has %d bytes, or a name that no proxy may read", ref.Name, len(stored.Data[i]))
+				}
+			}
+			if step > 0 && !objects.holds(table) {
+				t.Fatalf("writing the shards has damaged the table that the head still lists")
+			}
+			if objects[HeadName(testFleet)] = stored.Head; !objects.holds(next) {
+				t.Fatalf("the table does not read back")
+			}
+			table, shards = next, stored.Shards
+		}
+	})
+}
+
+func TestOneChangeRewritesOneShard(t *testing.T) {
+	content := make([]Route, 100)
+	for i := range content {
+		content[i] = sized(fmt.Sprint("route-", i), "a", 3<<10)
+	}
+	table := new(Table).Next(Settings{}, content, time.Time{})
+	before, _ := Encode(testFleet, table, nil)
+	rapid.Check(t, func(t *rapid.T) {
+		changed, i := slices.Clone(content), rapid.IntRange(0, len(content)-1).Draw(t, "route")
+		changed[i] = sized(changed[i].ID, "b", rapid.IntRange(1, 6<<10).Draw(t, "size"))
+		after, err := Encode(testFleet, table.Next(Settings{}, changed, time.Time{}), before.Shards)
+		rewritten := slices.DeleteFunc(after.Shards, func(ref ShardRef) bool { return slices.Contains(before.Shards, ref) })
+		if err != nil || len(before.Shards) < 2 || len(rewritten) != 1 {
+			t.Fatalf("%d of %d shards are rewritten: %v", len(rewritten), len(before.Shards), err)
+		}
+	})
+}
+
+// Routes of which a shard holds only one fill every shard, whatever their hashes, and one more does not fit.
+func TestFullTable(t *testing.T) {
+	table := &Table{}
+	for i := range MaxShards + 1 {
+		table.Routes = append(table.Routes, sized(fmt.Sprintf("route-%02d", i), "a", MaxObjectBytes/2))
+	}
+	if _, err := Encode(testFleet, table, nil); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("%d routes: got %v, want ErrTooLarge", len(table.Routes), err)
+	}
+	table.Routes = table.Routes[1:]
+	stored, err := Encode(testFleet, table, nil)
+	if err != nil || len(stored.Data) != MaxShards || slices.ContainsFunc(stored.Data, func(d []byte) bool { return len(d) < MaxObjectBytes/2 }) {
+		t.Errorf("%d routes do not take a shard each: %v", len(table.Routes), err)
+	}
+}
+
+// A stored acknowledgement gives each route its own failure, and no other route any.
+func TestAcknowledgedFailures(t *testing.T) {
+	reasons := rapid.SampledFrom([]Failure{{Reason: "A"}, {Reason: "A", Message: "m"}, {Reason: "B", Pending: true}})
+	ids := []string{"a", "b", "c", "d", "e", "f"}
+	rapid.Check(t, func(t *rapid.T) {
+		failures := Failures(rapid.MapOf(rapid.SampledFrom(ids), reasons).Draw(t, "failures"))
+		ack, err := DecodeAck((&Ack{Revision: 1, Failed: failures.Compact()}).Encode())
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, id := range ids {
+			wanted, fails := failures[id]
+			if seen, got := ack.Covers(Route{ID: id, Since: 1}); !seen || fails != (got != nil) || fails && *got != wanted {
+				t.Fatalf("%s: got %v, want %v", id, got, wanted)
+			}
+		}
+	})
+}
