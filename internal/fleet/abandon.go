@@ -97,7 +97,7 @@ func (f *fleet) leaveBehind(what string) {
 func (f *fleet) mayAbandon(ctx context.Context) bool {
 	ledger := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: f.id.LedgerName()}}
 	return slices.ContainsFunc(append(f.concerned(ctx), existing(ctx, f.Client, ledger)...), func(obj client.Object) bool {
-		return obj.GetAnnotations()[common.AnnotationAbandon] == "true"
+		return obj.GetAnnotations()[common.AnnotationAbandon] == yes
 	})
 }
 

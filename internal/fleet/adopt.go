@@ -35,7 +35,7 @@ func (id ID) Identity(namespace string, replica int, from *corev1.Secret) *corev
 	secret := &corev1.Secret{ObjectMeta: id.replicaMeta(namespace, id.IdentityName(replica), replica), Data: map[string][]byte{}}
 	delete(secret.Labels, LabelFleet)
 	delete(secret.Labels, kube.LabelManagedBy)
-	secret.Labels[LabelIdentity] = "true"
+	secret.Labels[LabelIdentity] = yes
 	for key, value := range from.Data {
 		switch key {
 		case keyMachine, keyCurrentProfile, "_profiles", kubetypes.KeyDeviceID, kubetypes.KeyDeviceFQDN, kubetypes.KeyDeviceIPs:

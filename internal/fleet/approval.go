@@ -139,7 +139,8 @@ func (f *fleet) approve(ctx context.Context, r *replica, wanted []netip.Prefix) 
 	}
 	memory, id := f.memory(r.index), f.ledger.Replicas[r.index].DeviceID
 	memory.approval.answered = false // An earlier success says nothing about this attempt.
-	known, err := memory.approval.get(ctx, memory.routes.question, min(approvalPoll, f.Resync), func(ctx context.Context) (tailnet.Routes, error) {
+	maxAge := min(approvalPoll, f.Resync)
+	known, err := memory.approval.get(ctx, memory.routes.question, maxAge, func(ctx context.Context) (tailnet.Routes, error) {
 		return api.ApproveRoutes(ctx, id, wanted)
 	})
 	if err == nil {

@@ -67,7 +67,7 @@ func (p *plan) configSecret(r *replica, key tailnet.Key) *corev1.Secret {
 		secret.Data[StockConfigKey] = p.stockConfig(r, key.Secret)
 	}
 	if p.AppConnector {
-		secret.Data[keepRoutesKey] = []byte("true")
+		secret.Data[keepRoutesKey] = []byte(yes)
 	}
 	if key.ID != "" {
 		secret.Data[keyIDKey] = []byte(key.ID)

@@ -24,7 +24,7 @@ func forwardAll(c *corev1.Container, target string) {
 		variable, probe = envTargetIP, probe+` && ip route get "$`+envTargetIP+`" | grep -q "dev tailscale0"`
 	}
 	c.Env = append(c.Env, corev1.EnvVar{Name: variable, Value: target})
-	c.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/bin/sh", "-c", probe}}}
+	c.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{shell, "-c", probe}}}
 	c.ReadinessProbe.PeriodSeconds = 2
 }
 

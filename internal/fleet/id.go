@@ -28,6 +28,9 @@ const (
 	annotationConfig   = "tailspan.dev/config"
 )
 
+// yes turns on a label, an annotation or an environment variable.
+const yes = "true"
+
 // A StatefulSet's name must fit in a label together with its revision hash: 52 bytes, less "-" and two digits.
 const (
 	maxFleetName = 49

@@ -32,7 +32,8 @@ func (p *plan) runInKernel(spec *corev1.PodSpec) {
 		// iptables talks to the kernel over a raw socket, and keeps its lock in /run.
 		c.SecurityContext.Capabilities.Add = append(c.SecurityContext.Capabilities.Add, "NET_RAW")
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "run", MountPath: "/run"})
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "run", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		spec.Volumes = append(spec.Volumes,
+			corev1.Volume{Name: "run", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	}
 	forwards := func(s corev1.Sysctl) bool { return s.Name == "net.ipv4.ip_forward" }
 	if class.SecurityContext != nil && slices.ContainsFunc(class.SecurityContext.Sysctls, forwards) {
@@ -41,7 +42,7 @@ func (p *plan) runInKernel(spec *corev1.PodSpec) {
 	// /proc/sys is read-only in any container that is not privileged.
 	setup := corev1.Container{
 		Name: "forwarding", Image: cmp.Or(class.TailscaleInitContainer.Image, c.Image),
-		Command:         []string{"/bin/sh", "-ec", enableForwarding, "/proc/sys/net"},
+		Command:         []string{shell, "-ec", enableForwarding, "/proc/sys/net"},
 		Resources:       *c.Resources.DeepCopy(),
 		SecurityContext: &corev1.SecurityContext{Privileged: new(true), ReadOnlyRootFilesystem: new(true)},
 	}

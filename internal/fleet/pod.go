@@ -20,6 +20,7 @@ const (
 	stockContainer = "tailscale"
 	proxyContainer = "proxy"
 	configDir      = "/etc/tsconfig"
+	shell          = "/bin/sh"
 	nonRootUser    = int64(65532)
 	// gracePeriod covers a proxy's withdrawal and then the draining of its connections.
 	gracePeriod        = int64(45)
@@ -95,7 +96,7 @@ func (p *plan) container(index int) corev1.Container {
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 	if p.tailnet.DisableLogUpload {
-		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_NO_LOGS_NO_SUPPORT", Value: "true"})
+		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_NO_LOGS_NO_SUPPORT", Value: yes})
 	}
 	if p.class.StatefulSet.Pod.TailscaleContainer.Debug.Enable {
 		c.Env = append(c.Env, corev1.EnvVar{Name: routes.EnvDebugAddr, Value: ":" + strconv.Itoa(routes.DebugPort)})
@@ -133,16 +134,16 @@ func (p *plan) runStock(spec *corev1.PodSpec, index int) {
 	c.Env = append(c.Env,
 		corev1.EnvVar{Name: "TS_EXPERIMENTAL_VERSIONED_CONFIG_DIR", Value: configDir},
 		corev1.EnvVar{Name: "TS_USERSPACE", Value: strconv.FormatBool(!p.Kernel)},
-		corev1.EnvVar{Name: "TS_ENABLE_HEALTH_CHECK", Value: "true"},
+		corev1.EnvVar{Name: "TS_ENABLE_HEALTH_CHECK", Value: yes},
 		corev1.EnvVar{Name: "TS_EXPERIMENTAL_SERVICE_AUTO_ADVERTISEMENT", Value: "false"},
-		corev1.EnvVar{Name: "TS_KUBERNETES_READ_API_SERVER_ADDRESS_FROM_ENV", Value: "true"},
+		corev1.EnvVar{Name: "TS_KUBERNETES_READ_API_SERVER_ADDRESS_FROM_ENV", Value: yes},
 	)
 	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "config", MountPath: configDir, ReadOnly: true})
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "config", VolumeSource: corev1.VolumeSource{
 		Secret: &corev1.SecretVolumeSource{SecretName: p.ID.ConfigName(index)},
 	}})
 	if p.class.Metrics.Enable {
-		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_ENABLE_METRICS", Value: "true"})
+		c.Env = append(c.Env, corev1.EnvVar{Name: "TS_ENABLE_METRICS", Value: yes})
 	}
 	if p.HandOver {
 		c.Lifecycle = handOver()

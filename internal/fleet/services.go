@@ -63,7 +63,8 @@ func portTaken(err error) bool {
 // othersWant reports whether the plan gives another replica a node port that this one's Service has.
 func (p *plan) othersWant(index int, have *corev1.Service) bool {
 	held := func(want corev1.ServicePort) bool {
-		return want.NodePort != 0 && slices.ContainsFunc(have.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == want.NodePort })
+		return want.NodePort != 0 &&
+			slices.ContainsFunc(have.Spec.Ports, func(port corev1.ServicePort) bool { return port.NodePort == want.NodePort })
 	}
 	for i, other := range p.Replicas {
 		if i != index && other.Service != nil && slices.ContainsFunc(other.Service.Spec.Ports, held) {
@@ -93,7 +94,7 @@ func (id ID) metricsName() string { return id.Name() + "-metrics" }
 // metricsService is headless, so that a scraper finds each Pod.
 func (p *plan) metricsService() *corev1.Service {
 	meta := p.ID.Meta(p.options.Namespace, p.ID.metricsName())
-	meta.Labels[LabelMetrics] = "true"
+	meta.Labels[LabelMetrics] = yes
 	return service(meta, p.ID.Selector(), &Service{Spec: corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
 		Ports: []corev1.ServicePort{{

@@ -66,7 +66,8 @@ func (m *Manager) sync(ctx context.Context, spec Spec) (Status, error) {
 		return Status{}, f.evict(ctx)
 	}
 	if p.tailnetDeleting && len(f.ledger.Replicas) == 0 && len(p.Replicas) > 0 {
-		return Status{}, condition.Failure(tailnet.ReasonUnavailable, "Tailnet %q is being deleted and takes no new users; use another", p.Tailnet)
+		return Status{}, condition.Failure(tailnet.ReasonUnavailable,
+			"Tailnet %q is being deleted and takes no new users; use another", p.Tailnet)
 	}
 	f.leaving = false
 	f.trackAppRoutes(p)
@@ -88,7 +89,7 @@ func (m *Manager) plan(ctx context.Context, spec Spec) (*plan, error) {
 		Spec: spec, options: m.Options, tailnet: t.Spec, tags: tailnet.Tags(t, spec.Tags),
 		tailnetDeleting: t.DeletionTimestamp != nil, staticEndpoints: map[int][]netip.AddrPort{},
 	}
-	if p.evicted = t.Annotations[common.AnnotationEvict] == "true"; p.evicted {
+	if p.evicted = t.Annotations[common.AnnotationEvict] == yes; p.evicted {
 		return p, nil
 	}
 	return p, m.applyClass(ctx, p)

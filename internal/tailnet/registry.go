@@ -114,7 +114,8 @@ func (r *Registry) credentials(ctx context.Context, t *configv1alpha1.Tailnet) (
 	default:
 		lacks = keyClientSecret + " and no " + keyAudience
 	}
-	return Credentials{}, condition.Failure(ReasonUnavailable, "Secret %s/%s of Tailnet %q has no %s; add one", r.namespace, name, t.Name, lacks)
+	return Credentials{}, condition.Failure(ReasonUnavailable,
+		"Secret %s/%s of Tailnet %q has no %s; add one", r.namespace, name, t.Name, lacks)
 }
 
 // Tags returns the sorted tags of something that asks for tags on t.

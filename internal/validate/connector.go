@@ -20,7 +20,8 @@ func Connector(c *connectorv1alpha1.Connector) ([]netip.Prefix, field.ErrorList)
 	case !router && c.Spec.AppConnector == nil:
 		errs = append(errs, field.Required(spec, "has no role; set subnetRouter.advertiseRoutes, exitNode: true, or both, or else appConnector"))
 	case router && c.Spec.AppConnector != nil:
-		errs = append(errs, field.Forbidden(spec.Child("appConnector"), "excludes subnetRouter and exitNode; give those a Connector of their own"))
+		errs = append(errs, field.Forbidden(spec.Child("appConnector"),
+			"excludes subnetRouter and exitNode; give those a Connector of their own"))
 	}
 	if hostname := string(c.Spec.Hostname); hostname != "" {
 		path := spec.Child("hostname")

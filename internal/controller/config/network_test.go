@@ -195,7 +195,9 @@ var _ = Describe("A ProxyClass's network settings", func() {
 
 		By("doing without the privileged container where the kubelet sets the sysctl")
 		e.Update(class, func() {
-			class.Spec.StatefulSet.Pod.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_forward", Value: "1"}}}
+			class.Spec.StatefulSet.Pod.SecurityContext = &corev1.PodSecurityContext{
+				Sysctls: []corev1.Sysctl{{Name: "net.ipv4.ip_forward", Value: "1"}},
+			}
 		})
 		Eventually(e.Pods).WithArguments(idOf(c)).Should(HaveExactElements(HaveField("Spec.InitContainers", BeEmpty())))
 	})

@@ -19,6 +19,7 @@ var _ = DescribeTable("The samples are admitted", func(group string) {
 	paths, err := filepath.Glob(filepath.Join(env.Root(), "config", "samples", group+"_*.yaml"))
 	Expect(err).NotTo(HaveOccurred())
 	Expect(paths).NotTo(BeEmpty())
+	strict := client.FieldValidation(metav1.FieldValidationStrict)
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		Expect(err).NotTo(HaveOccurred())
@@ -26,6 +27,6 @@ var _ = DescribeTable("The samples are admitted", func(group string) {
 		Expect(yaml.Unmarshal(text, &obj)).To(Succeed(), path)
 		obj.SetName("sample-" + obj.GetName())
 		// A dry run keeps the manager from calling the control server that a sample names.
-		Expect(e.Client.Create(context.Background(), &obj, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))).To(Succeed(), path)
+		Expect(e.Client.Create(context.Background(), &obj, client.DryRunAll, strict)).To(Succeed(), path)
 	}
 }, Entry(nil, "config"), Entry(nil, "connector"), Entry(nil, "peerrelay"))

@@ -80,7 +80,8 @@ var _ = Describe("A further Tailnet", func() {
 		}
 		e.Create(pool, service)
 		Eventually(server.Devices).Should(ConsistOf(
-			HaveField("Name", "first-connector.other.ts.net"), HaveField("Name", "pool-0.other.ts.net"), HaveField("Name", "default-web.other.ts.net")))
+			HaveField("Name", "first-connector.other.ts.net"), HaveField("Name", "pool-0.other.ts.net"),
+			HaveField("Name", "default-web.other.ts.net")))
 		Expect(e.Tailnet.Devices()).To(BeEmpty())
 		Eventually(e.Object(t)).Should(HaveField("Status.UsedBy", []string{"Connector first", "IngressPool pool", "Service default/web"}))
 		Expect(t.Status.Users).To(BeEquivalentTo(3))
@@ -124,7 +125,8 @@ var _ = Describe("A further Tailnet", func() {
 		abandon(t)
 		expectGone(second)
 		expectGone(t)
-		Eventually(eventsOn).WithArguments(t, "Abandoned").Should(ConsistOf(left, ContainSubstring("device second-connector (%s)", devices[1].ID)))
+		Eventually(eventsOn).WithArguments(t, "Abandoned").Should(
+			ConsistOf(left, ContainSubstring("device second-connector (%s)", devices[1].ID)))
 		Expect(server.Devices()).To(HaveLen(2))
 		Expect(slices.Concat(e.Children("first"), e.Children("second"))).To(BeEmpty())
 	})
@@ -154,7 +156,8 @@ var _ = Describe("A further Tailnet", func() {
 		Expect(server.Calls()).NotTo(ContainElement(HaveField("Path", HaveSuffix("/token-exchange"))))
 
 		trust("api.tailscale.com/federated")
-		Eventually(e.Condition(t, common.ConditionReady)).Should(And(env.BeTrueCondition(), HaveField("Message", ContainSubstring("workload identity"))))
+		Eventually(e.Condition(t, common.ConditionReady)).Should(
+			And(env.BeTrueCondition(), HaveField("Message", ContainSubstring("workload identity"))))
 		c := user("federated")
 		server.ExpireTokens()
 		e.Delete(c)

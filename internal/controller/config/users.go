@@ -34,11 +34,10 @@ func tailnetOfLedger(obj client.Object) []string {
 }
 
 func requestsOfLedger(_ context.Context, obj client.Object) []reconcile.Request {
-	var requests []reconcile.Request
-	for _, name := range tailnetOfLedger(obj) {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
+	if names := tailnetOfLedger(obj); len(names) > 0 {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: names[0]}}}
 	}
-	return requests
+	return nil
 }
 
 var ledgerMoved = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {

@@ -2,7 +2,6 @@ package connector_test
 
 import (
 	"net/netip"
-	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -27,7 +26,8 @@ var _ = Describe("An app connector", func() {
 		pods, config := e.PodUIDs(idOf(c)), &corev1.Secret{ObjectMeta: local(idOf(c).ConfigName(0))}
 		advertised := func() []string { return fleet.Strings(e.Devices("apps")[0].Advertised) }
 		// A list of routes in the config would replace the learnt ones at each reload.
-		settled := HaveField("Data", And(HaveKey("keep-routes"), HaveKeyWithValue(fleet.StockConfigKey, Not(ContainSubstring("AdvertiseRoutes")))))
+		settled := HaveField("Data", And(HaveKey("keep-routes"),
+			HaveKeyWithValue(fleet.StockConfigKey, Not(ContainSubstring("AdvertiseRoutes")))))
 		Eventually(e.Object(config)).Should(settled)
 
 		e.Node.Learn(pods[0], netip.MustParsePrefix("10.9.9.9/32"))
@@ -87,14 +87,15 @@ var _ = Describe("A Connector with approveRoutes", func() {
 	It("names the scope that approving takes, and goes on once the client has it", func() {
 		server := e.AddTailnet("timid", offline.Options{})
 		grant := func(scopes ...string) {
-			server.AddClient(offline.Client{ID: "timid", Secret: env.ClientSecret, Scopes: slices.Concat(scopes, []string{"auth_keys", "devices:core"})})
+			server.AddClient(offline.Client{ID: "timid", Secret: env.ClientSecret, Scopes: append(scopes, "auth_keys", "devices:core")})
 		}
 		grant()
 		c := newConnector("timid", "192.168.7.0/24")
 		c.Spec.Tailnet, c.Spec.ApproveRoutes = "timid", true
 		e.Create(c)
 		approved := e.Condition(c, common.ConditionRoutesApproved)
-		Eventually(approved).Should(And(HaveField("Status", metav1.ConditionUnknown), HaveField("Message", HaveSuffix("the devices:routes scope"))))
+		Eventually(approved).Should(
+			And(HaveField("Status", metav1.ConditionUnknown), HaveField("Message", HaveSuffix("the devices:routes scope"))))
 		grant("devices:routes:read")
 		e.ExpectNotReady(c, "MissingScope", "the devices:routes scope")
 		grant("devices:routes")

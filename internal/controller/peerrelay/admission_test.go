@@ -49,7 +49,7 @@ var _ = Describe("Admission of a PeerRelay", func() {
 		r := newRelay("fixed", "tailnet: absent, "+elasticIPs("a"))
 		e.Create(r)
 		Expect(e.TryUpdate(r, func() { r.Spec.Tailnet = "other" })).To(MatchError(ContainSubstring("spec.tailnet: Invalid value")))
-		Expect(e.TryUpdate(r, func() { r.Spec.Replicas = new(int32(2)) })).To(MatchError(ContainSubstring("add entries or lower replicas")))
+		Expect(tryScale(r, 2)).To(MatchError(ContainSubstring("add entries or lower replicas")))
 		e.ExpectRejected(newRelay("late", "tailnet: absent, hostnamePrefix: fixed"), "spec.hostnamePrefix", "held by PeerRelay fixed")
 	})
 })

@@ -50,7 +50,8 @@ func withoutCEL(fn func()) {
 
 var _ = Describe("A PeerRelay with Elastic IPs", func() {
 	It("gives replica N entry N, over the same annotations, and pins only the replica that has a zone", func() {
-		r := running("aws", "replicas: 2, service: {annotations: {"+aws+"eip-allocations: eipalloc-x, "+aws+"subnets: subnet-x}}, "+elasticIPs("abc"))
+		r := running("aws",
+			"replicas: 2, service: {annotations: {"+aws+"eip-allocations: eipalloc-x, "+aws+"subnets: subnet-x}}, "+elasticIPs("abc"))
 		for i, letter := range []string{"a", "b"} {
 			Expect(serviceOf(r, i).Annotations).To(And(
 				HaveKeyWithValue(aws+"eip-allocations", "eipalloc-"+letter), HaveKeyWithValue(aws+"subnets", "subnet-"+letter)))

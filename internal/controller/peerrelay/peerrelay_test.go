@@ -3,13 +3,12 @@ package peerrelay_test
 import (
 	"context"
 	"net/http"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailspan/tailspan/api/common"
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
@@ -104,8 +103,7 @@ var _ = Describe("A PeerRelay", func() {
 		pod, service, device := e.PodUIDs(id)[0], serviceOf(r, 0).UID, e.Devices("scaled-0")[0].ID
 		scale := func(replicas int32) {
 			GinkgoHelper()
-			body := client.WithSubResourceBody(&autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: replicas}})
-			Expect(e.Client.SubResource("scale").Update(context.Background(), r.DeepCopy(), body)).To(Succeed())
+			Expect(tryScale(r, replicas)).To(Succeed())
 		}
 		childrenOf := func(replicas int) []string {
 			children := []string{"ConfigMap/" + id.LedgerName(), "ServiceAccount/" + id.Name(), "Role/" + id.Name(), "RoleBinding/" + id.Name()}
@@ -155,6 +153,17 @@ var _ = Describe("A PeerRelay", func() {
 		e.Delete(r)
 		Expect(e.Children("slow")).To(BeEmpty())
 	})
+})
+
+var _ = Describe("A PeerRelay that only its watches can wake", Ordered, ContinueOnFailure, func() {
+	BeforeAll(func() {
+		resync := func(period time.Duration) {
+			e.Options.Fleet.Resync = period
+			e.RestartManager()
+		}
+		DeferCleanup(resync, e.Options.Fleet.Resync)
+		resync(time.Hour)
+	})
 
 	It("repairs drift in a Service, leaves the cloud's annotations alone, and replaces it for a new class", func() {
 		r := running("drift", "service: {annotations: {team: net, "+aws+"scheme: internal}}")
@@ -170,7 +179,8 @@ var _ = Describe("A PeerRelay", func() {
 		Eventually(e.Object(service)).Should(HaveField("Spec.Selector", idOf(r).ReplicaSelector(0)))
 
 		e.Update(r, func() { r.Spec.Service.Annotations = nil })
-		Eventually(e.Object(service)).Should(HaveField("Annotations", And(HaveKeyWithValue(aws+"scheme", "internet-facing"), Not(HaveKey("team")))))
+		Eventually(e.Object(service)).Should(
+			HaveField("Annotations", And(HaveKeyWithValue(aws+"scheme", "internet-facing"), Not(HaveKey("team")))))
 
 		deleted := service.UID
 		Expect(e.Client.Delete(context.Background(), service)).To(Succeed())

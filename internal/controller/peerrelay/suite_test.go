@@ -11,8 +11,10 @@ import (
 	"github.com/miekg/dns"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -96,6 +98,12 @@ func running(name, fields string) *peerrelayv1alpha1.PeerRelay {
 
 func idOf(r *peerrelayv1alpha1.PeerRelay) fleet.ID {
 	return fleet.ID{Role: fleet.RolePeerRelay, Parent: kube.RefTo("PeerRelay", r)}
+}
+
+// tryScale does what kubectl scale does.
+func tryScale(r *peerrelayv1alpha1.PeerRelay, replicas int32) error {
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
+	return e.Client.SubResource("scale").Patch(context.Background(), r.DeepCopy(), patch, client.WithSubResourceBody(&autoscalingv1.Scale{}))
 }
 
 // serviceOf waits for a replica's Service.
