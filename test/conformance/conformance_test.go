@@ -51,6 +51,11 @@ func TestConformance(t *testing.T) {
 	cluster, err := bed.Connect()
 	g.Expect(err).NotTo(HaveOccurred())
 	expectNoShortcut(t, cluster)
+	// The suite deletes its namespaces without waiting, and could not start again while they last.
+	t.Cleanup(func() {
+		g.Expect(cluster.Kubectl(context.Background(), "wait", "namespace", "--for=delete", "--timeout=3m",
+			suite.InfrastructureNamespace, suite.AppBackendNamespace, suite.WebBackendNamespace)).Error().NotTo(HaveOccurred())
+	})
 
 	options := suite.ConformanceOptions{ManifestFS: []fs.FS{&conformance.Manifests}, RestConfig: cluster.Config}
 	options.ConfigurableOptions = suite.ConfigurableOptions{
