@@ -25,6 +25,7 @@ const (
 	Funnel          = "tailscale.com/funnel"
 	HTTPEndpoint    = "tailscale.com/http-endpoint"
 	HTTPRedirect    = "tailscale.com/http-redirect"
+	ClusterTraffic  = "tailscale.com/experimental-forward-cluster-traffic-via-ingress"
 	TailnetFQDN     = "tailscale.com/tailnet-fqdn"
 	TailnetIP       = "tailscale.com/tailnet-ip"
 	LegacyTailnetIP = "tailscale.com/ts-tailnet-target-ip"

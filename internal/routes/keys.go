@@ -64,11 +64,9 @@ func (in *Ingress) Keys() []KeyID {
 	for _, server := range in.serverTLS() {
 		ids = append(ids, server.Keys...)
 	}
-	if in.Web != nil {
-		for _, upstream := range in.Web.Upstreams {
-			if upstream.TLS != nil && upstream.TLS.Key != "" {
-				ids = append(ids, upstream.TLS.Key)
-			}
+	for _, client := range in.clientTLS() {
+		if client != nil && client.Key != "" {
+			ids = append(ids, client.Key)
 		}
 	}
 	slices.Sort(ids)
@@ -78,6 +76,27 @@ func (in *Ingress) Keys() []KeyID {
 // Automatic reports whether the route needs a certificate for its own ts.net name.
 func (in *Ingress) Automatic() bool {
 	return slices.ContainsFunc(in.serverTLS(), func(s *ServerTLS) bool { return s.Automatic })
+}
+
+// clientTLS has an entry for each backend of a listener, which is nil for one without TLS.
+func (in *Ingress) clientTLS() []*ClientTLS {
+	if in.Web == nil {
+		return nil
+	}
+	all := make([]*ClientTLS, 0, len(in.Web.Upstreams))
+	for _, upstream := range in.Web.Upstreams {
+		all = append(all, upstream.TLS)
+	}
+	for _, port := range in.Ports {
+		for _, listener := range port.Listeners {
+			for _, mount := range listener.Mounts {
+				for _, share := range mount.Shares {
+					all = append(all, share.TLS)
+				}
+			}
+		}
+	}
+	return all
 }
 
 func (in *Ingress) serverTLS() []*ServerTLS {

@@ -25,6 +25,8 @@ const FunnelPort = 443
 type Share struct {
 	Weight uint32 `json:"weight"`
 	Backend
+	// TLS encrypts again what a ListenTerminate listener has decrypted.
+	TLS *ClientTLS `json:"tls,omitempty"`
 }
 
 // ListenerKind says what a listener does with a connection.

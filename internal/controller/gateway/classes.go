@@ -120,13 +120,32 @@ func (r *classReconciler) watch(ctx context.Context, k kind) error {
 	return errors.Join(err, r.gateway.Watch(source.Kind(r.mgr.GetCache(), k.object, r.handler(k))))
 }
 
+func defaultClass() *gwv1.GatewayClass {
+	return &gwv1.GatewayClass{
+		ObjectMeta: metav1.ObjectMeta{Name: gw.DefaultClass},
+		Spec:       gwv1.GatewayClassSpec{ControllerName: gw.ControllerName, Description: new("Gateways on the tailnet")},
+	}
+}
+
+// ownClass returns the class that was found for a Gateway, or nil if it is not Tailspan's. A missing default class
+// is about to be made again, and its Gateways must not lose their devices and certificates meanwhile.
+func ownClass(gateway *gwv1.Gateway, found *gwv1.GatewayClass) *gwv1.GatewayClass {
+	switch {
+	case found == nil && gateway.Spec.GatewayClassName == gw.DefaultClass:
+		return defaultClass()
+	case found == nil || found.Spec.ControllerName != gw.ControllerName:
+		return nil
+	}
+	return found
+}
+
 // names returns the name that a Gateway wants, if it is Tailspan's.
 func (r *classReconciler) names(ctx context.Context, gateway *gwv1.Gateway) ([]claims.Name, error) {
 	if !r.installed()[classes.name] {
 		return nil, nil
 	}
 	class, err := kube.Find[gwv1.GatewayClass](ctx, r.Client, "", string(gateway.Spec.GatewayClassName))
-	if class == nil || class.Spec.ControllerName != gw.ControllerName {
+	if class = ownClass(gateway, class); class == nil || err != nil {
 		return nil, err
 	}
 	placement, invalid := placementOf(gateway, class)
@@ -153,10 +172,7 @@ func (r *classReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (r
 	err := r.Client.List(ctx, &list)
 	if err == nil && !slices.ContainsFunc(list.Items, func(c gwv1.GatewayClass) bool { return c.Name == gw.DefaultClass }) {
 		// The installation cannot hold this class, since its CRD may come later.
-		err = kube.CreateInstalled(ctx, r.Client, &gwv1.GatewayClass{
-			ObjectMeta: metav1.ObjectMeta{Name: gw.DefaultClass},
-			Spec:       gwv1.GatewayClassSpec{ControllerName: gw.ControllerName, Description: new("Gateways on the tailnet")},
-		})
+		err = kube.CreateInstalled(ctx, r.Client, defaultClass())
 	}
 	for i := range list.Items {
 		if list.Items[i].Spec.ControllerName == gw.ControllerName {

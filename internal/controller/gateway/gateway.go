@@ -107,10 +107,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	placement, invalid := placementOf(gateway, class)
 	in := gw.Input{Gateway: gateway, Invalid: invalid, Mode: c.Mode(placement.Pool)}
 	in.ListenerSets = concerning[*gwv1.ListenerSet](c, listenerSets, ref)
-	parents := []kube.Ref{ref}
-	for _, set := range in.ListenerSets {
-		parents = append(parents, kube.RefTo(gw.KindListenerSet, set))
-	}
+	parents := withSets(ref, in.ListenerSets)
 	in.Routes = c.routesOf(parents)
 	result := gw.Translate(in, c)
 	if err := c.Err(); err != nil {
@@ -127,6 +124,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: wait}, nil
+}
+
+// withSets returns all that a route can name in order to attach to a Gateway.
+func withSets(gateway kube.Ref, sets []*gwv1.ListenerSet) []kube.Ref {
+	parents := append(make([]kube.Ref, 0, 1+len(sets)), gateway)
+	for _, set := range sets {
+		parents = append(parents, kube.RefTo(gw.KindListenerSet, set))
+	}
+	return parents
 }
 
 // placementOf lets a class's pool win over an annotation, because the class is the administrator's.
@@ -188,13 +194,32 @@ func (r *Reconciler) patience(gateway *gwv1.Gateway, outcome *expose.Outcome) ti
 
 // release takes a Gateway that is gone, or is not Tailspan's, off the tailnet and out of every status.
 func (r *Reconciler) release(ctx context.Context, c cluster, ref kube.Ref) error {
-	attached := c.routesOf([]kube.Ref{ref})
+	sets := concerning[*gwv1.ListenerSet](c, listenerSets, ref)
+	parents := withSets(ref, sets)
+	attached, gateway := c.routesOf(parents), c.findGateway(ref)
 	if err := c.Err(); err != nil {
 		return err
 	}
 	r.Hub.Withdraw(ref)
 	r.forget(ref.Key())
-	return errors.Join(r.writeRoutes(ctx, attached, []kube.Ref{ref}, nil), r.writePolicies(ctx, c, ref, nil))
+	err := errors.Join(r.writeRoutes(ctx, attached, parents, nil), r.writePolicies(ctx, c, ref, nil), r.releaseSets(ctx, sets))
+	if gateway == nil {
+		return err
+	}
+	// Its address may go to another Gateway, so it must not stay where external-dns reads it.
+	if conditions := gw.Released(gateway.Status.Conditions); conditions != nil {
+		err = errors.Join(err, r.writeGateway(ctx, gateway, gwv1.GatewayStatus{Conditions: conditions}))
+	}
+	return err
+}
+
+func (r *Reconciler) releaseSets(ctx context.Context, sets []*gwv1.ListenerSet) (err error) {
+	for _, set := range sets {
+		if conditions := gw.Released(set.Status.Conditions); conditions != nil {
+			err = errors.Join(err, r.writeListenerSet(ctx, set, gwv1.ListenerSetStatus{Conditions: conditions}))
+		}
+	}
+	return err
 }
 
 func (r *Reconciler) forget(key types.NamespacedName) {

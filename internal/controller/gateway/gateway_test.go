@@ -109,6 +109,11 @@ var _ = Describe("A GatewayClass", func() {
 		Eventually(programmed(gateway).Get).WithArguments("http://any/x").Should(HaveField("Server", "web"))
 		Expect(gateway.Status.Addresses).To(ContainElement(HaveField("Value", "on-pool-"+namespace+"-gateway.gw.internal")))
 		Expect(e.Children("on-pool")).To(BeEmpty())
+
+		By("taking back the address when the class goes")
+		e.Delete(class)
+		Eventually(e.Condition(gateway, "Programmed")).Should(HaveField("Status", metav1.ConditionUnknown))
+		Expect(gateway.Status.Addresses).To(BeEmpty())
 	})
 })
 
@@ -128,6 +133,9 @@ var _ = Describe("A Gateway", func() {
 		version := gateway.ResourceVersion
 		e.WebBackend(namespace, "later")
 		Eventually(browser.Get).WithArguments("http://any/x").Should(HaveField("Server", "later"))
+		class := &gwv1.GatewayClass{ObjectMeta: metav1.ObjectMeta{Name: "tailspan"}}
+		Expect(e.Client.Delete(context.Background(), class)).To(Succeed())
+		Eventually(e.Condition(class, "Accepted")).Should(env.BeTrueCondition())
 		e.RestartManager()
 		e.ExpectSilence()
 		Expect(e.Object(gateway)()).To(HaveField("ObjectMeta.ResourceVersion", version))
@@ -224,6 +232,14 @@ var _ = Describe("A Gateway", func() {
 		Eventually(e.Condition(set, "Programmed")).Should(env.BeTrueCondition())
 		Eventually(browser.Get).WithArguments("http://any:81/x").Should(HaveField("Server", "web"))
 		Eventually(verdicts).WithArguments(route, "Accepted").Should(Equal(map[string]string{"team": "Accepted"}))
+
+		By("letting go of the set and its routes while the Gateway is another controller's")
+		e.Update(gateway, func() { gateway.Spec.GatewayClassName = "other" })
+		Eventually(e.Condition(set, "Programmed")).Should(HaveField("Status", metav1.ConditionUnknown))
+		Eventually(verdicts).WithArguments(route, "Accepted").Should(BeEmpty())
+		e.Update(gateway, func() { gateway.Spec.GatewayClassName = "tailspan" })
+		Eventually(e.Condition(set, "Programmed")).Should(env.BeTrueCondition())
+		Eventually(verdicts).WithArguments(route, "Accepted").ShouldNot(BeEmpty())
 
 		e.Delete(set)
 		Eventually(verdicts).WithArguments(route, "Accepted").Should(BeEmpty())

@@ -164,17 +164,21 @@ func (c cluster) Policies(service types.NamespacedName) []*gwv1.BackendTLSPolicy
 	return concerning[*gwv1.BackendTLSPolicy](c, policies, kube.Ref{Kind: kindPolicy, Namespace: service.Namespace, Name: service.Name})
 }
 
+func (c cluster) findGateway(ref kube.Ref) *gwv1.Gateway {
+	if ref.Kind != gw.KindGateway || !c.installed[gateways.name] || !c.installed[classes.name] {
+		return nil
+	}
+	return refs.Find[gwv1.Gateway](c.View, ref)
+}
+
 // gateway returns a Gateway and its class, or nil if there is none or it is another controller's.
 func (c cluster) gateway(ref kube.Ref) (*gwv1.Gateway, *gwv1.GatewayClass) {
-	if ref.Kind != gw.KindGateway || !c.installed[gateways.name] || !c.installed[classes.name] {
-		return nil, nil
-	}
-	gateway := refs.Find[gwv1.Gateway](c.View, ref)
+	gateway := c.findGateway(ref)
 	if gateway == nil || gateway.DeletionTimestamp != nil {
 		return nil, nil
 	}
 	class := refs.Find[gwv1.GatewayClass](c.View, kube.Ref{Kind: kindClass, Name: string(gateway.Spec.GatewayClassName)})
-	if class == nil || class.Spec.ControllerName != gw.ControllerName {
+	if class = ownClass(gateway, class); class == nil {
 		return nil, nil
 	}
 	return gateway, class

@@ -35,7 +35,11 @@ func TestCerts(t *testing.T) {
 var secrets corev1client.SecretInterface
 
 var _ = BeforeSuite(func() {
-	env := &envtest.Environment{}
+	env := &envtest.Environment{
+		// KUBEBUILDER_ASSETS, if it is set, goes before this.
+		BinaryAssetsDirectory:    "../../../bin/envtest",
+		ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+	}
 	config, err := env.Start()
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(env.Stop)

@@ -26,7 +26,13 @@ type listener struct {
 	clientCA string
 	oneLabel bool
 	paths    hostMap[*pathIndex]
-	streams  hostMap[[]routes.Share]
+	streams  hostMap[[]share]
+}
+
+type share struct {
+	routes.Share
+	// tls is nil if the backend gets the bytes as they are.
+	tls *tls.Config
 }
 
 type rule struct {
@@ -104,14 +110,18 @@ func (c *compiler) matches(rules []routes.Rule) ([]*match, error) {
 }
 
 func (c *compiler) listener(l routes.Listener) (*listener, error) {
-	out := &listener{kind: l.Kind, oneLabel: l.OneLabel, paths: hostMap[*pathIndex]{}, streams: hostMap[[]routes.Share]{}}
+	out := &listener{kind: l.Kind, oneLabel: l.OneLabel, paths: hostMap[*pathIndex]{}, streams: hostMap[[]share]{}}
 	byHost := map[string][]*match{}
 	for _, mount := range l.Mounts {
+		shares, err := c.shares(mount.Shares)
+		if err != nil {
+			return nil, err
+		}
 		for _, host := range c.hosts(mount.Hosts) {
 			if mount.RuleSet != "" {
 				byHost[host] = append(byHost[host], c.ruleSets[mount.RuleSet]...)
 			} else if _, taken := out.streams[host]; !taken {
-				out.streams[host] = mount.Shares
+				out.streams[host] = shares
 			}
 		}
 	}
@@ -125,6 +135,18 @@ func (c *compiler) listener(l routes.Listener) (*listener, error) {
 	out.clientCA = l.TLS.ClientCA
 	out.tls, err = c.serverTLS(l.TLS, l.Kind == routes.ListenHTTPS)
 	return out, err
+}
+
+func (c *compiler) shares(in []routes.Share) (out []share, err error) {
+	out = make([]share, len(in))
+	for i := range in {
+		if out[i].Share = in[i]; in[i].TLS != nil {
+			if out[i].tls, err = clientTLS(in[i].TLS, c.route.Keys); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return out, nil
 }
 
 // hosts spells out OwnName, which a client may also give as its first label alone.

@@ -29,6 +29,9 @@ const (
 // Dialer opens a connection.
 type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
 
+// Preparer makes a new connection to a backend ready for a client's bytes, or closes it.
+type Preparer = func(ctx context.Context, backend net.Conn) (net.Conn, error)
+
 // Options connect a Server to the rest of the proxy.
 type Options struct {
 	// Identify returns the user behind a tailnet client, or nil if it is a tagged device or unknown.
@@ -38,7 +41,7 @@ type Options struct {
 	// Dial connects to an HTTP backend.
 	Dial Dialer
 	// Forward carries a connection's bytes to a backend, and returns when it has ended.
-	Forward func(routeID string, conn net.Conn, backend *routes.Backend)
+	Forward func(routeID string, conn net.Conn, backend *routes.Backend, prepare Preparer)
 	// Observe is told the status of each response.
 	Observe func(routeID string, status int)
 	Log     logr.Logger

@@ -172,6 +172,20 @@ var _ = Describe("TLS", func() {
 		Expect(send(r.transport(), http.MethodGet, "https://b.pass.example/x", "")).Error().To(MatchError(io.EOF))
 	})
 
+	It("encrypts again what it has decrypted, for a backend that proves its name", func() {
+		config := &tls.Config{Certificates: []tls.Certificate{authority.Issue("backend.example").Certificate}}
+		backend := backendOf(startBackend(echo.Handler("secure"), config))
+		mount := func(host, serverName string) routes.Mount {
+			check := &routes.ClientTLS{ServerName: serverName, CA: string(authority.CertPEM)}
+			return routes.Mount{Hosts: []string{host}, Shares: []routes.Share{{Weight: 1, Backend: backend, TLS: check}}}
+		}
+		r.listen(routes.Listener{Kind: routes.ListenTerminate, TLS: new(withKeys("*.end.example")), Mounts: []routes.Mount{
+			mount("right.end.example", "backend.example"), mount("wrong.end.example", "other.example"),
+		}})
+		Expect(r.get("https://right.end.example/x").Server).To(Equal("secure"))
+		Expect(send(r.transport(), http.MethodGet, "https://wrong.end.example/x", "")).Error().To(HaveOccurred())
+	})
+
 	DescribeTable("checks a backend's certificate", func(trusted bool, serverName, names string, want int) {
 		backend := authority.Issue("backend.example", "spiffe://example/backend").Certificate
 		config := &tls.Config{Certificates: []tls.Certificate{backend}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: authority.Pool()}

@@ -67,8 +67,12 @@ func newRig() *rig {
 	return r
 }
 
-func forward(_ string, client net.Conn, backend *routes.Backend) {
-	if server, err := net.Dial("tcp", backend.Addresses[0].String()); err == nil {
+func forward(_ string, client net.Conn, backend *routes.Backend, prepare httpproxy.Preparer) {
+	server, err := net.Dial("tcp", backend.Addresses[0].String())
+	if err == nil {
+		server, err = prepare(context.Background(), server)
+	}
+	if err == nil {
 		go func() { _, _ = io.Copy(server, client); _ = server.Close() }()
 		_, _ = io.Copy(client, server)
 	}

@@ -2,6 +2,7 @@ package httpproxy
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -20,14 +21,14 @@ func (s *Server) serveTLS(c *conn, p *port) {
 	if l == nil {
 		return
 	}
-	var backend *routes.Backend
+	var to *share
 	if l.kind != routes.ListenHTTPS {
 		shares := l.streams.closest(c.serverName)
 		i := routes.Pick(len(shares), func(i int) uint32 { return shares[i].Weight })
 		if i < 0 || len(shares[i].Addresses) == 0 {
 			return
 		}
-		backend = &shares[i].Backend
+		to = &shares[i]
 	}
 	stream := net.Conn(c)
 	if l.kind != routes.ListenPassthrough {
@@ -42,11 +43,23 @@ func (s *Server) serveTLS(c *conn, p *port) {
 		stream, c.clientCA = secure, l.clientCA
 	}
 	_ = c.SetDeadline(time.Time{})
-	if backend != nil {
-		s.options.Forward(c.site.id, stream, backend)
+	if to != nil {
+		s.options.Forward(c.site.id, stream, &to.Backend, to.secure)
 	} else {
 		s.speakHTTP(c, stream)
 	}
+}
+
+// secure starts TLS on a connection to the share's backend, if that wants it.
+func (s *share) secure(ctx context.Context, backend net.Conn) (net.Conn, error) {
+	if s.tls == nil {
+		return backend, nil
+	}
+	secure := tls.Client(backend, s.tls)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return nil, errors.Join(err, backend.Close())
+	}
+	return secure, nil
 }
 
 var errHelloSeen = errors.New("the ClientHello has been read")

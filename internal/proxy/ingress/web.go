@@ -72,9 +72,13 @@ func (w *web) identify(ctx context.Context, client netip.AddrPort) (*httpproxy.I
 	return &httpproxy.Identity{Login: who.UserProfile.LoginName, Name: who.UserProfile.DisplayName, ProfilePic: who.UserProfile.ProfilePicURL}, nil
 }
 
-func (w *web) forward(id string, client net.Conn, to *routes.Backend) {
+func (w *web) forward(id string, client net.Conn, to *routes.Backend, prepare httpproxy.Preparer) {
 	w.env.Flows.Route(id).Join(routes.TCP, client, func(ctx context.Context) (net.Conn, error) {
-		return newBackend(to, w.env.DialCluster).connect(ctx, routes.TCP, 0)
+		conn, err := newBackend(to, w.env.DialCluster).connect(ctx, routes.TCP, 0)
+		if err != nil {
+			return nil, err
+		}
+		return prepare(ctx, conn)
 	})
 }
 

@@ -53,13 +53,21 @@ func (b *builtRoute) upstream(path string, ref gwv1.BackendObjectReference) stri
 	if b.ref.Kind == KindGRPCRoute && !upstream.HTTP2 {
 		name, upstream.HTTP2 = name+"/grpc", true
 	}
-	set := b.t.policiesOf(found.service)
-	b.policies = append(b.policies, set)
-	if !b.t.secure(set, found.port, &upstream) {
+	var ok bool
+	if upstream.TLS, ok = b.secure(found, upstream.TLS); !ok {
 		return ""
 	}
 	b.upstreams[name] = upstream
 	return name
+}
+
+// secure brings a backend under its Service's policies.
+func (b *builtRoute) secure(found backend, usual *routes.ClientTLS) (*routes.ClientTLS, bool) {
+	set := b.t.policiesOf(found.service)
+	b.policies = append(b.policies, set)
+	tls, ok := b.t.secure(set, found.port, usual)
+	b.needsKey = b.needsKey || (ok && tls != nil && tls.Key != "")
+	return tls, ok
 }
 
 func weightOf(ref gwv1.BackendRef) uint32 { return uint32(max(ptr.Deref(ref.Weight, 1), 0)) }
@@ -68,6 +76,14 @@ func (b *builtRoute) streamRule(index int, refs []gwv1.BackendRef) {
 	b.validRules++
 	for i, ref := range refs {
 		found := b.resolve(fmt.Sprintf("spec.rules[%d].backendRefs[%d]", index, i), ref.BackendObjectReference)
-		b.shares = append(b.shares, routes.Share{Weight: weightOf(ref), Backend: found.Backend})
+		share := routes.Share{Weight: weightOf(ref), Backend: found.Backend}
+		b.shares = append(b.shares, share)
+		if b.ref.Kind == KindTLSRoute && found.port != nil {
+			var ok bool
+			if share.TLS, ok = b.secure(found, nil); !ok {
+				share = routes.Share{Weight: share.Weight}
+			}
+		}
+		b.terminated = append(b.terminated, share)
 	}
 }

@@ -105,18 +105,19 @@ func (t *translator) newPolicy(object *gwv1.BackendTLSPolicy) *policy {
 	return p
 }
 
-// secure applies any policy to an upstream. It reports false if TLS is wanted and cannot be had as specified.
-func (t *translator) secure(set *policySet, port *corev1.ServicePort, upstream *routes.Upstream) bool {
+// secure returns how to start TLS to a port: by its policy or else as given, which is nil for no TLS. It reports
+// false if TLS is wanted and cannot be had as specified.
+func (t *translator) secure(set *policySet, port *corev1.ServicePort, tls *routes.ClientTLS) (*routes.ClientTLS, bool) {
 	if p := cmp.Or(set.byPort[port.Name], set.byPort[""]); p != nil {
 		if p.rejected != nil {
-			return false
+			return nil, false
 		}
-		upstream.TLS = new(p.tls)
+		tls = new(p.tls)
 	}
-	if upstream.TLS != nil && t.clientKey != nil {
-		upstream.TLS.Key = t.clientKey.ID()
+	if tls != nil && t.clientKey != nil {
+		tls.Key = t.clientKey.ID()
 	}
-	return upstream.TLS == nil || t.unresolved == nil
+	return tls, tls == nil || t.unresolved == nil
 }
 
 // report gives a status to the policies of a Service that an attached route uses. A problem outweighs good news.

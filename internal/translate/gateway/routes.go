@@ -122,23 +122,26 @@ func (t *translator) listenersFor(p *parent, route Route, ref gwv1.ParentReferen
 
 func (t *translator) mount(l *listener, route Route, built *builtRoute) {
 	l.attached++
-	for _, set := range built.policies {
-		t.report(set)
+	// A policy cannot bear on bytes that pass through as they are.
+	policed := l.out.Kind != routes.ListenPassthrough
+	for i := 0; policed && i < len(built.policies); i++ {
+		t.report(built.policies[i])
 	}
 	if l.broken() != nil {
 		return
 	}
 	mount := routes.Mount{Shares: built.shares}
+	if l.out.Kind == routes.ListenTerminate {
+		mount.Shares = built.terminated
+	}
 	mount.Hosts, _ = l.intersect(route.hostnames)
 	if l.out.Kind == routes.ListenHTTP || l.out.Kind == routes.ListenHTTPS {
 		mount.RuleSet = route.Ref().RouteID()
 		t.exposure.Web.RuleSets[mount.RuleSet] = built.rules
 		maps.Copy(t.exposure.Web.Upstreams, built.upstreams)
 	}
-	for _, upstream := range built.upstreams {
-		if upstream.TLS != nil && upstream.TLS.Key != "" {
-			t.exposure.Keys[upstream.TLS.Key] = t.clientKey
-		}
+	if policed && built.needsKey {
+		t.exposure.Keys[t.clientKey.ID()] = t.clientKey
 	}
 	l.out.Mounts = append(l.out.Mounts, mount)
 }
@@ -151,6 +154,10 @@ type builtRoute struct {
 	shares    []routes.Share
 	upstreams map[string]routes.Upstream
 	policies  []*policySet
+	// terminated takes the place of shares behind a listener that ends TLS.
+	terminated []routes.Share
+	// needsKey is set if a backend is shown the Gateway's client certificate.
+	needsKey bool
 
 	validRules int
 	// invalid and unresolved are the first rule that is not supported and the first reference that is broken.

@@ -21,8 +21,31 @@ const (
 	typeResolvedRefs = string(gwv1.GatewayConditionResolvedRefs)
 )
 
+// These tell a status that Tailspan wrote from another controller's.
+const (
+	messageAccepted   = "accepted by Tailspan"
+	messageProgrammed = "a Tailspan proxy serves it"
+)
+
+// Released returns the conditions of a Gateway or ListenerSet that Tailspan no longer serves, which are those that
+// it started with. It returns nil if the old ones are not Tailspan's.
+func Released(old []metav1.Condition) []metav1.Condition {
+	if !slices.ContainsFunc(old, func(c metav1.Condition) bool {
+		return strings.HasPrefix(c.Message, messageAccepted) || c.Message == messageProgrammed
+	}) {
+		return nil
+	}
+	waiting := func(name string) metav1.Condition {
+		return metav1.Condition{
+			Type: name, Status: metav1.ConditionUnknown, Reason: string(gwv1.GatewayReasonPending),
+			Message: "waiting for a controller: the GatewayClass or the parent Gateway is gone, or is not Tailspan's",
+		}
+	}
+	return []metav1.Condition{waiting(typeAccepted), waiting(typeProgrammed)}
+}
+
 func accepted(p *condition.Problem) metav1.Condition {
-	return condition.Of(typeAccepted, p, typeAccepted, "accepted by Tailspan")
+	return condition.Of(typeAccepted, p, typeAccepted, messageAccepted)
 }
 
 func resolvedRefs(p *condition.Problem) metav1.Condition {
@@ -30,7 +53,7 @@ func resolvedRefs(p *condition.Problem) metav1.Condition {
 }
 
 func programmed(p *condition.Problem) metav1.Condition {
-	return condition.Of(typeProgrammed, p, typeProgrammed, "a proxy serves it")
+	return condition.Of(typeProgrammed, p, typeProgrammed, messageProgrammed)
 }
 
 func withReason[R ~string](reason R, p *condition.Problem) *condition.Problem {

@@ -61,6 +61,7 @@ func Translate(ingress *networkingv1.Ingress, mode expose.Mode, cluster translat
 		t.listen(portHTTPS, routes.Listener{Kind: routes.ListenHTTPS, TLS: server, Mounts: mounts})
 	}
 	t.funnel(server)
+	t.idleAnnotations()
 	slices.Sort(t.Exposure.Hosts)
 	t.Exposure.Hosts = slices.Compact(t.Exposure.Hosts)
 	return t.Result
@@ -223,6 +224,20 @@ func (t *translator) secured(host string) bool {
 	return slices.ContainsFunc(t.ingress.Spec.TLS, func(entry networkingv1.IngressTLS) bool {
 		return (len(entry.Hosts) == 0 && entry.SecretName != "") || slices.Contains(entry.Hosts, host) || slices.Contains(entry.Hosts, "*."+parent)
 	})
+}
+
+// idleAnnotations reports what a manifest written for the official operator asks in vain.
+func (t *translator) idleAnnotations() {
+	if enabled(t.ingress, annotation.ClusterTraffic) {
+		t.warn(reasonIgnored, annotation.Path(annotation.ClusterTraffic),
+			"Pods cannot call the proxy directly; have them call the backend's Service, or an EgressTarget for the Ingress's name")
+	}
+	if t.mode != expose.ModeDevice && annotation.Get(t.ingress, annotation.ProxyClass) != "" {
+		t.warn(reasonIgnored, annotation.Path(annotation.ProxyClass), "has no effect on a pool; set the pool's spec.proxyClass")
+	}
+	if t.mode == expose.ModeZone && annotation.Get(t.ingress, annotation.Tags) != "" {
+		t.warn(reasonIgnored, annotation.Path(annotation.Tags), "an address in a zone has no tags; grant access by its address or range")
+	}
 }
 
 func (t *translator) funnel(server *routes.ServerTLS) {

@@ -10,6 +10,8 @@ spec:
       perPort: [{port: 444, tls: {validation: {caCertificateRefs: [{group: "", kind: ConfigMap, name: missing}]}}}]
   listeners:
   - {name: https, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: cert}]}}
+  - {name: end, port: 445, protocol: TLS, tls: {certificateRefs: [{name: cert}]}}
+  - {name: pass, port: 446, protocol: TLS, tls: {mode: Passthrough}}
   - {name: no-ca, port: 444, protocol: HTTPS, tls: {certificateRefs: [{name: cert}]}}
 ---
 apiVersion: gateway.networking.k8s.io/v1
@@ -54,3 +56,12 @@ metadata: {namespace: shop, name: no-ca}
 spec:
   targetRefs: [{group: "", kind: Service, name: stopping}]
   validation: {hostname: web.example, caCertificateRefs: [{group: "", kind: ConfigMap, name: missing}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: TLSRoute
+metadata: {namespace: shop, name: stream}
+spec:
+  parentRefs: [{name: edge}]
+  hostnames: [db.example.com]
+  rules:
+  - backendRefs: [{name: web, port: 443}, {name: stopping, port: 80}]

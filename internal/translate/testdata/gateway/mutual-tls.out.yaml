@@ -1,4 +1,6 @@
 edge:
+  hosts:
+  - db.example.com
   route:
     ports:
     - listeners:
@@ -10,6 +12,43 @@ edge:
           keys:
           - KEY OF shop/cert
       port: 443
+      protocol: TCP
+    - listeners:
+      - kind: Terminate
+        mounts:
+        - hosts:
+          - db.example.com
+          shares:
+          - addresses:
+            - 10.0.0.1:8443
+            - 10.0.0.2:8443
+            tls:
+              ca: CA
+              key: KEY OF other/cert
+              serverName: web.example
+              uris:
+              - spiffe://web
+            weight: 1
+          - weight: 1
+        tls:
+          keys:
+          - KEY OF shop/cert
+      port: 445
+      protocol: TCP
+    - listeners:
+      - kind: Passthrough
+        mounts:
+        - hosts:
+          - db.example.com
+          shares:
+          - addresses:
+            - 10.0.0.1:8443
+            - 10.0.0.2:8443
+            weight: 1
+          - addresses:
+            - 10.0.1.1:8080
+            weight: 1
+      port: 446
       protocol: TCP
     - listeners:
       - kind: HTTPS
@@ -60,6 +99,8 @@ edge:
     - 'Accepted=True ListenersNotValid: see the conditions of these listeners: no-ca'
     - 'ResolvedRefs=False ListenersNotResolved: see the conditions of these listeners:
       no-ca'
+    Gateway listener end:
+    - 1 attached
     Gateway listener https:
     - 1 attached
     Gateway listener no-ca:
@@ -70,4 +111,7 @@ edge:
       condition'
     - 'ResolvedRefs=False InvalidCACertificateRef: spec.tls.frontend: there is no
       ConfigMap shop/missing; create it or correct the name'
+    Gateway listener pass:
+    - 1 attached
     HTTPRoute shop/site parent 0: []
+    TLSRoute shop/stream parent 0: []

@@ -35,3 +35,16 @@ kind: Ingress
 metadata: {namespace: shop, name: invalid, annotations: {tailscale.com/funnel: "yes please"}}
 spec:
   defaultBackend: {service: {name: web, port: {number: 80}}}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  namespace: shop
+  name: idle-annotations
+  annotations:
+    tailscale.com/proxy-group: zone
+    tailscale.com/proxy-class: big
+    tailscale.com/tags: tag:web
+    tailscale.com/experimental-forward-cluster-traffic-via-ingress: "true"
+spec:
+  defaultBackend: {service: {name: web, port: {number: 80}}}

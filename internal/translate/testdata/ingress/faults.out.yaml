@@ -90,6 +90,39 @@ certificates:
     a PEM certificate in tls.crt and its private key in tls.key'
   - 'InvalidCertificate: spec.tls[1].secretName: there is no Secret shop/missing;
     create it or correct the name'
+idle-annotations:
+  name: shop-idle-annotations-ingress
+  route:
+    ports:
+    - listeners:
+      - kind: HTTP
+        mounts:
+        - ruleSet: spec.defaultBackend
+        oneLabel: true
+      port: 80
+      protocol: TCP
+    web:
+      ruleSets:
+        spec.defaultBackend:
+        - matches:
+          - path: /
+            type: Prefix
+          targets:
+          - upstream: shop/web:80
+            weight: 1
+      upstreams:
+        shop/web:80:
+          addresses:
+          - 10.0.0.1:8080
+          - 10.0.0.2:8080
+  warnings:
+  - 'Ignored: metadata.annotations[tailscale.com/experimental-forward-cluster-traffic-via-ingress]:
+    Pods cannot call the proxy directly; have them call the backend''s Service, or
+    an EgressTarget for the Ingress''s name'
+  - 'Ignored: metadata.annotations[tailscale.com/proxy-class]: has no effect on a
+    pool; set the pool''s spec.proxyClass'
+  - 'Ignored: metadata.annotations[tailscale.com/tags]: an address in a zone has no
+    tags; grant access by its address or range'
 invalid:
   warnings:
   - 'metadata.annotations[tailscale.com/funnel]: Invalid value: "yes please": write
