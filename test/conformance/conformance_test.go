@@ -9,6 +9,7 @@ import (
 	"flag"
 	"io/fs"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	reportv1 "sigs.k8s.io/gateway-api/conformance/apis/v1"
 	"sigs.k8s.io/gateway-api/conformance/utils/config"
 	"sigs.k8s.io/gateway-api/conformance/utils/suite"
+	"sigs.k8s.io/yaml"
 
 	"github.com/tailspan/tailspan/test/bed"
 )
@@ -81,6 +83,7 @@ func TestConformance(t *testing.T) {
 		// A run of some tests only must not replace the report.
 		if flag.Lookup("test.run").Value.String() == "" {
 			options.ReportOutputPath = "report.yaml"
+			t.Cleanup(func() { expectComplete(t, options) })
 		}
 	}
 
@@ -91,6 +94,24 @@ func TestConformance(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	options.Clientset = kubernetes.NewForConfigOrDie(cluster.Config)
 	conformance.RunConformanceWithOptions(t, options)
+}
+
+// expectComplete reads the report, since a test that is skipped, or is of a feature that the class does not claim,
+// fails nothing.
+func expectComplete(t *testing.T, options suite.ConformanceOptions) {
+	const minExtendedHTTP = 40
+	g := NewWithT(t)
+	text, err := os.ReadFile(options.ReportOutputPath)
+	g.Expect(err).NotTo(HaveOccurred())
+	var report reportv1.ConformanceReport
+	g.Expect(yaml.Unmarshal(text, &report)).To(Succeed())
+	g.Expect(report.ProfileReports).To(HaveLen(len(options.ConformanceProfiles)))
+	for _, profile := range report.ProfileReports {
+		g.Expect(profile.Core.Result).To(Equal(reportv1.Success), "%s: %s", profile.Name, profile.Summary)
+		if profile.Name == string(suite.GatewayHTTPConformanceProfileName) {
+			g.Expect(profile.Extended).To(HaveField("Status.Statistics.Passed", BeNumerically(">=", minExtendedHTTP)))
+		}
+	}
 }
 
 // expectNoShortcut shows that this process's own sockets are the peer's, and do not reach the cluster's network.
