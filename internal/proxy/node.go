@@ -8,11 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"tailscale.com/client/local"
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tsnet"
 	"tailscale.com/types/views"
+	"tailscale.com/wgengine/netstack"
 
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -44,6 +47,10 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 	if n.local, err = n.server.LocalClient(); err != nil {
 		return nil, fmt.Errorf("starting the tailnet device: %w", err)
 	}
+	if err := n.shortenTimeWait(); err != nil {
+		n.close()
+		return nil, err
+	}
 	go func() {
 		for ctx.Err() == nil {
 			if err := n.listen(ctx, c, changed); ctx.Err() == nil {
@@ -53,6 +60,22 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 		}
 	}()
 	return n, nil
+}
+
+// timeWait outlasts a repeated FIN, and ends before a client repeats its SYN.
+const timeWait = 500 * time.Millisecond
+
+// shortenTimeWait works around tsnet's stack, which ignores a SYN from a port whose last connection it holds in
+// TIME_WAIT. A client that reused a port, as a busy one soon does, would hang for up to a minute.
+func (n *node) shortenTimeWait() error {
+	stack, ok := n.server.Sys().Netstack.Get().(*netstack.Impl)
+	if !ok {
+		return errors.New("the tailnet device has an unknown network stack")
+	}
+	if err := stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(timeWait))); err != nil {
+		return fmt.Errorf("setting the TIME_WAIT timeout: %s", err)
+	}
+	return nil
 }
 
 // listen passes on the news that the device's login, name, addresses or rights have changed.
