@@ -4,11 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -16,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"tailscale.com/tsnet"
 
@@ -35,23 +30,11 @@ var (
 
 func TestGateway(t *testing.T) { env.Run(t, "Gateway") }
 
-func install(crds ...string) {
-	GinkgoHelper()
-	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
-	Expect(err).NotTo(HaveOccurred())
-	options := envtest.CRDInstallOptions{ErrorIfPathMissing: true, MaxTime: time.Minute}
-	for _, crd := range crds {
-		options.Paths = append(options.Paths,
-			filepath.Join(strings.TrimSpace(string(module)), "config", "crd", "standard", gwv1.GroupName+"_"+crd+".yaml"))
-	}
-	Expect(envtest.InstallCRDs(e.Config, options)).NotTo(BeEmpty())
-}
-
 // The manager starts with no Gateway API. Some kinds come next, some in one spec, and some never.
 var _ = BeforeSuite(func() {
 	e = env.Start()
 	peer = env.StartPeer(e.Tailnet, "peer")
-	install("gatewayclasses", "gateways", "httproutes", "referencegrants", "backendtlspolicies")
+	e.InstallGatewayCRDs("gatewayclasses", "gateways", "httproutes", "referencegrants", "backendtlspolicies")
 })
 
 var _ = BeforeEach(func() {
@@ -225,7 +208,7 @@ var _ = Describe("A Gateway", func() {
 		browser := programmed(gateway)
 		Expect(browser.Get("http://any:81/x")).Error().To(HaveOccurred())
 
-		install("listenersets")
+		e.InstallGatewayCRDs("listenersets")
 		var set client.Object = env.FromYAML(&gwv1.ListenerSet{}, namespace, "team",
 			"spec: {parentRef: {name: open}, listeners: [{name: http, port: 81, protocol: HTTP}]}")
 		e.Create(set)
