@@ -44,6 +44,7 @@ func (s *settings) parse() {
 	flag.StringVar(&s.app.ServiceAccount, "service-account", os.Getenv("POD_SERVICE_ACCOUNT"),
 		"The manager's own ServiceAccount, for workload identity federation.")
 	flag.DurationVar(&fleet.Resync, "resync-period", 2*time.Minute, "How often settled objects are compared with the tailnet.")
+	fleet.LateWrite = 30 * time.Second
 	flag.DurationVar(&fleet.SweepPeriod, "sweep-period", 10*time.Minute,
 		"How often each tailnet is searched for this installation's orphaned keys and Tailscale Services, or 0 for never.")
 	flag.DurationVar(&fleet.RecoveryDelay, "recovery-delay", 15*time.Second,

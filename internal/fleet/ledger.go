@@ -69,6 +69,8 @@ type OwnedService struct {
 type SplitDNS struct {
 	Domain      string   `json:"domain"`
 	Nameservers []string `json:"nameservers"`
+	// Unsure is until when a write that got no answer may still take effect.
+	Unsure time.Time `json:"unsure,omitzero"`
 }
 
 // IsZero reports whether nothing is recorded.

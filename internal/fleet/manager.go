@@ -42,6 +42,8 @@ type Options struct {
 	Resync time.Duration
 	// RecoveryDelay is the least time between two recoveries of a device. It doubles with each.
 	RecoveryDelay time.Duration
+	// LateWrite is how long after it was sent a call to the Tailscale API that got no answer may still take effect.
+	LateWrite time.Duration
 	// SweepPeriod is how often each tailnet is searched for orphans. Zero means never.
 	SweepPeriod time.Duration
 }

@@ -80,7 +80,7 @@ func Start(changes ...func(*Env)) *Env {
 	netns.SetEnabled(false)
 	e := &Env{log: &transcript{}, Options: app.Options{ServiceAccount: "controller-manager", Fleet: fleet.Options{
 		Namespace: Namespace, StockImage: "tailscale:test", ProxyImage: "tailspan:test",
-		Resync: 2 * time.Second, RecoveryDelay: time.Second,
+		Resync: 2 * time.Second, RecoveryDelay: time.Second, LateWrite: 4 * time.Second,
 	}}}
 	logf.SetLogger(zap.New(zap.WriteTo(e.log)))
 	klog.SetLogger(logf.Log)

@@ -94,15 +94,20 @@ func (p *pass) setSplitDNS(ctx context.Context, api *tailnet.Client, want fleet.
 			want.Domain, strings.Join(current, ", "), byHand)
 	}
 	// Until the write is known to have worked, the entry may hold either list.
-	p.outside.SplitDNS = &fleet.SplitDNS{Domain: want.Domain, Nameservers: slices.Concat(current, want.Nameservers)}
+	intent := fleet.SplitDNS{Domain: want.Domain, Nameservers: want.Nameservers, Unsure: time.Now().Add(p.fleets.LateWrite).UTC()}
+	if old != nil {
+		intent.Nameservers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Nameservers, want.Nameservers))))
+	}
+	p.outside.SplitDNS = &intent
 	if err := p.record(ctx); err != nil {
 		return err
 	}
 	err = api.SetSplitDNS(ctx, want.Domain, want.Nameservers)
 	switch {
-	case err == nil:
+	case err == nil && (old == nil || time.Now().After(old.Unsure)):
 		p.outside.SplitDNS = &want
-	case !tailnet.Is(err, tailnet.Unavailable):
+	// After any other failure, one of the call's attempts may have worked.
+	case tailnet.Is(err, tailnet.Forbidden), tailnet.Is(err, tailnet.NotFound), tailnet.Is(err, tailnet.Rejected):
 		p.outside.SplitDNS = old
 	}
 	return cmp.Or(p.record(ctx), err)
@@ -116,6 +121,10 @@ func (p *pass) removeSplitDNS(ctx context.Context, api *tailnet.Client, ours fle
 	}
 	if err != nil && !tailnet.Is(err, tailnet.NotFound) {
 		return err
+	}
+	// An entry carries no mark, so the sweep could not find one that appeared after its record had gone.
+	if left := time.Until(ours.Unsure); left > 0 {
+		return condition.Waiting(fleet.ReasonDeleting, "waiting to see if an unanswered write of split DNS for %s takes effect", ours.Domain).Retry(left)
 	}
 	p.outside.SplitDNS = nil
 	return p.record(ctx)

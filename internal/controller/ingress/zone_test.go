@@ -3,7 +3,9 @@ package ingress_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/netip"
+	"time"
 
 	"github.com/miekg/dns"
 	. "github.com/onsi/ginkgo/v2"
@@ -222,6 +224,19 @@ var _ = Describe("A pool with a zone", func() {
 		Eventually(e.Condition(pool, splitDNS)).Should(env.BeFalseCondition("DomainInUse", "10.9.9.9"))
 		e.Delete(pool)
 		Expect(e.Tailnet.SplitDNS()).To(Equal(map[string][]string{"taken.internal": {"10.9.9.9"}}))
+	})
+
+	It("removes a split DNS entry whose write was answered with nothing and then throttled", func() {
+		e.Tailnet.Inject(offline.Fault{Method: http.MethodPatch, LoseReply: true, Times: 1})
+		e.Tailnet.Inject(offline.Fault{Method: http.MethodPatch, Status: http.StatusTooManyRequests, RetryAfter: time.Second})
+		DeferCleanup(e.Tailnet.ClearFaults)
+		pool := newPool("unsure", "10.210.0.0/24")
+		e.Create(pool)
+		Eventually(e.Tailnet.Calls).Should(ContainElement(And(HaveField("Method", http.MethodPatch), HaveField("Status", http.StatusTooManyRequests))))
+		Expect(e.Tailnet.SplitDNS()).To(HaveKey("unsure.internal"))
+		e.Tailnet.ClearFaults()
+		e.Delete(pool)
+		Expect(e.Tailnet.SplitDNS()).To(BeEmpty())
 	})
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {
