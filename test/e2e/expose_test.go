@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"maps"
+	"net"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -39,8 +40,11 @@ var _ = Describe("An exposed Service", func() {
 
 		expectPage(ctx, peer, urlOf(hostname))
 		Expect(peer.Run(ctx, "curl", "--silent", "--max-time", "10", "http://"+hostname+"/")).To(Equal(webPage))
-		Expect(peer.Echo(ctx, "tcp4", hostname+":9000")).To(Succeed())
-		Expect(peer.Echo(ctx, "tcp6", hostname+":9000")).To(Succeed())
+		addresses := expectDevice(ctx, hostname).Addresses
+		Expect(addresses).To(HaveLen(2))
+		for _, address := range addresses {
+			Expect(peer.Echo(ctx, "tcp", net.JoinHostPort(address, "9000"))).To(Succeed())
+		}
 
 		By("keeping closed the Pod's port that the Service does not list")
 		expectClosed(ctx, peer, "http://"+hostname+":8080/")
@@ -53,10 +57,10 @@ var _ = Describe("An exposed Service", func() {
 
 	It("takes its name and tags from annotations, and follows its ports with no restart", func(ctx context.Context) {
 		expectClosed(ctx, peer, urlOf("shop"))
-		service := create(ctx, exposedService("named", map[string]string{"tailscale.com/hostname": "shop", "tailscale.com/tags": "tag:shop"}))
+		service := create(ctx, exposedService("named", map[string]string{"tailscale.com/hostname": "shop", "tailscale.com/tags": "tag:k8s-shop"}))
 		expectExposed(ctx, service)
 		expectPage(ctx, peer, urlOf("shop"))
-		Expect(expectDevice(ctx, "shop").Tags).To(ConsistOf("tag:shop"))
+		Expect(expectDevice(ctx, "shop").Tags).To(ConsistOf("tag:k8s-shop"))
 		pods := bed.Parent("Service", namespace, "named")
 		containers := containersOf(ctx, pods)
 		open, err := peer.DialContext(ctx, "tcp", "shop:9000")

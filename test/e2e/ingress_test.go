@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"time"
 
@@ -82,16 +83,15 @@ var _ = Describe("Ingress", func() {
 			if mode != tailscaleServices {
 				Eventually(ctx, peer.Echo).WithArguments("udp4", host+":9000").Should(Succeed())
 			}
-			if mode != sharedZone {
-				Eventually(ctx, peer.Echo).WithArguments("tcp6", host+":9000").Should(Succeed())
-			}
 		}
 		plain := services[0]
 		Eventually(ctx, func(g Gomega) {
 			g.Expect(refresh(ctx, plain)).To(Succeed())
 			g.Expect(plain.Status.LoadBalancer.Ingress).To(ContainElement(HaveField("Hostname", hostIn(mode, "plain"))))
 		}).Should(Succeed())
-		expectPage(ctx, peer, "http://"+plain.Status.LoadBalancer.Ingress[1].IP+"/")
+		for _, point := range plain.Status.LoadBalancer.Ingress[1:] {
+			expectPage(ctx, peer, "http://"+net.JoinHostPort(point.IP, "80")+"/")
+		}
 
 		By("telling the backend the peer's tailnet address")
 		patch(ctx, plain, "metadata: {annotations: {tailspan.dev/proxy-protocol: v2}}")

@@ -58,7 +58,7 @@ func (p *pass) acquire(ctx context.Context, name claims.Name, place string, entr
 
 // nameservers returns the addresses on which some replicas answer for a zone.
 func nameservers(z *routes.Zone, replicas int) []string {
-	if z == nil {
+	if z == nil || replicas == 0 {
 		return nil
 	}
 	ranges := z.Ranges
