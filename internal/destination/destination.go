@@ -56,10 +56,12 @@ type Port struct {
 // AllPorts reports whether the destination needs a device in kernel mode.
 func (d *Destination) AllPorts() bool { return len(d.Ports) == 0 }
 
-// Address returns the target's address, unless the target is a name.
+// Address returns the target's address, unless the target is a name that must be looked up.
 func (d *Destination) Address() (netip.Addr, bool) {
-	address, err := netip.ParseAddr(d.Target)
-	return address, err == nil
+	if address, err := netip.ParseAddr(d.Target); err == nil {
+		return address, true
+	}
+	return routes.ViaAddress(d.Target, "")
 }
 
 // Names returns the name that the destination's dedicated device wants, if it has one.

@@ -63,6 +63,9 @@ func (r *deviceReconciler) forwardPorts(ctx context.Context, spec fleet.Spec, e 
 func (r *deviceReconciler) forwardAll(ctx context.Context, spec fleet.Spec, e entry) (fleet.Status, outcome) {
 	address, byAddress := e.Want.Address()
 	spec.Plane, spec.Kernel, spec.Forward = fleet.Stock, true, e.Want.Target
+	if byAddress {
+		spec.Forward = address.String()
+	}
 	// Routes go into the Pod's kernel, where one that overlaps the cluster's ranges would cut it off.
 	spec.AcceptRoutes = byAddress && (!tsaddr.IsTailscaleIP(address) || tsaddr.TailscaleViaRange().Contains(address))
 	err := r.fleets.ClearTable(ctx, spec.ID)
@@ -70,7 +73,7 @@ func (r *deviceReconciler) forwardAll(ctx context.Context, spec fleet.Spec, e en
 	status.Report(condition.From(err))
 
 	o := outcome{problem: status.Problem.Timeless()}
-	if len(status.Replicas) == 0 || status.Replicas[0].Forward != e.Want.Target {
+	if len(status.Replicas) == 0 || status.Replicas[0].Forward != spec.Forward {
 		o.problem = cmp.Or(o.problem, condition.Waiting(fleet.ReasonUpdating, "restarting the device with its new target"))
 		return status, o
 	}

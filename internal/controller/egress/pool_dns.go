@@ -37,7 +37,7 @@ func (p *pass) syncNameserver(ctx context.Context, pool *egressv1alpha1.EgressPo
 	if err != nil {
 		return err
 	}
-	pool.Status.Nameserver = address
+	pool.Status.Nameserver, pool.Status.CoreDNSStub = address, ""
 	for _, replica := range status.Replicas {
 		if _, domain, ok := strings.Cut(replica.FQDN, "."); ok {
 			pool.Status.CoreDNSStub = fmt.Sprintf("%s:53 {\n    errors\n    cache 5\n    forward . %s\n}\n", domain, address)

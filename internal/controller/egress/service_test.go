@@ -1,6 +1,7 @@
 package egress_test
 
 import (
+	"bytes"
 	"context"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -118,6 +119,21 @@ var _ = Describe("An annotated Service", func() {
 		Expect(container().Env).To(ContainElement(corev1.EnvVar{Name: "TS_TAILNET_TARGET_IP", Value: address.String()}))
 		Expect(podsBehind("all")()).To(HaveLen(1))
 		Expect(sliceOf("all", discoveryv1.AddressTypeIPv6).Endpoints).To(BeEmpty())
+
+		By("accepting subnet routes only for a target that needs them")
+		acceptsRoutes := func() bool {
+			config := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace, Name: id.ConfigName(0)}}
+			e.Get(config)
+			return bytes.Contains(config.Data[fleet.StockConfigKey], []byte(`"acceptRoutes":true`))
+		}
+		Expect(acceptsRoutes()).To(BeFalse())
+		const via = "10-1-0-5-via-7.example.ts.net"
+		e.Update(svc, func() { svc.Annotations = map[string]string{annotation.TailnetFQDN: via} })
+		Eventually(e.Condition(svc, proxyReady)).Should(HaveField("Message", "traffic flows to "+via))
+		Expect(acceptsRoutes()).To(BeTrue())
+		Expect(container().Env).To(ContainElement(corev1.EnvVar{Name: "TS_TAILNET_TARGET_IP", Value: "fd7a:115c:a1e0:b1a:0:7:a01:5"}))
+		Expect(podsBehind("all")()).To(BeEmpty())
+		Expect(sliceOf("all", discoveryv1.AddressTypeIPv6).Endpoints).To(HaveLen(1))
 
 		By("moving to a pool")
 		e.Update(svc, func() {

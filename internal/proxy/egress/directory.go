@@ -3,14 +3,14 @@ package egress
 import (
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"tailscale.com/ipn/ipnstate"
-	"tailscale.com/net/tsaddr"
 	"tailscale.com/tailcfg"
 	"tailscale.com/types/dnstype"
 	"tailscale.com/types/key"
+
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 // directory is what the control server has told the device about the tailnet. It is replaced whole.
@@ -109,19 +109,6 @@ func (d *directory) carried(addresses []netip.Addr) []netip.Addr {
 	return kept
 }
 
-// via reads MagicDNS's name for a 4via6 address, such as 10-1-0-5-via-7.example.ts.net.
-func (d *directory) via(name string) (netip.Addr, bool) {
-	label, domain, _ := strings.Cut(name, ".")
-	host, siteText, _ := strings.Cut(label, "-via-")
-	address, addressErr := netip.ParseAddr(strings.ReplaceAll(host, "-", "."))
-	site, siteErr := strconv.ParseUint(siteText, 10, 16)
-	if addressErr != nil || siteErr != nil || (domain != d.domain && !strings.HasSuffix(name, ".ts.net")) {
-		return netip.Addr{}, false
-	}
-	prefix, err := tsaddr.MapVia(uint32(site), netip.PrefixFrom(address, address.BitLen()))
-	return prefix.Addr(), err == nil
-}
-
 // lookup returns a target's addresses if they are known, and otherwise the nameservers on the tailnet to ask.
 func (d *directory) lookup(target string) ([]netip.Addr, []netip.AddrPort) {
 	if address, err := netip.ParseAddr(target); err == nil {
@@ -130,7 +117,7 @@ func (d *directory) lookup(target string) ([]netip.Addr, []netip.AddrPort) {
 	if addresses := d.names[target]; len(addresses) > 0 {
 		return addresses, nil
 	}
-	if address, ok := d.via(target); ok {
+	if address, ok := routes.ViaAddress(target, d.domain); ok {
 		return []netip.Addr{address}, nil
 	}
 	for domain := target; ; _, domain, _ = strings.Cut(domain, ".") {
