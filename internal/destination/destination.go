@@ -91,8 +91,8 @@ func OfService(svc *corev1.Service) (Destination, field.ErrorList) {
 	if annotation.Get(svc, ipKey) == "" {
 		ipKey = annotation.LegacyTailnetIP
 	}
-	errs = append(errs, d.setTarget(
-		annotation.Path(annotation.TailnetFQDN), annotation.Get(svc, annotation.TailnetFQDN), annotation.Path(ipKey), annotation.Get(svc, ipKey))...)
+	errs = append(errs, d.setTarget(annotation.Path(annotation.TailnetFQDN), annotation.Get(svc, annotation.TailnetFQDN),
+		annotation.Path(ipKey), annotation.Get(svc, ipKey))...)
 	if svc.Spec.Type != corev1.ServiceTypeExternalName {
 		errs = append(errs, field.Invalid(spec.Child("type"), svc.Spec.Type,
 			"a Service that names a tailnet target must be of type ExternalName; for a ClusterIP Service, create an EgressTarget"))

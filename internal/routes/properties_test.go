@@ -135,7 +135,8 @@ func TestFullTable(t *testing.T) {
 	}
 	table.Routes = table.Routes[1:]
 	stored, err := Encode(testFleet, table, nil)
-	if err != nil || len(stored.Data) != MaxShards || slices.ContainsFunc(stored.Data, func(d []byte) bool { return len(d) < MaxObjectBytes/2 }) {
+	empty := func(shard []byte) bool { return len(shard) < MaxObjectBytes/2 }
+	if err != nil || len(stored.Data) != MaxShards || slices.ContainsFunc(stored.Data, empty) {
 		t.Errorf("%d routes do not take a shard each: %v", len(table.Routes), err)
 	}
 }

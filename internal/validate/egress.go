@@ -42,7 +42,8 @@ func TargetAddress(path *field.Path, text string) (string, field.ErrorList) {
 	case err != nil || address.Zone() != "" || address.Is4In6():
 		return "", field.ErrorList{field.Invalid(path, text, "write one IPv4 or IPv6 address, such as 100.64.0.7")}
 	case address.IsUnspecified() || address.IsLoopback() || address.IsMulticast():
-		return "", field.ErrorList{field.Invalid(path, text, "cannot be on a tailnet; write the address of a device, or one behind a subnet router")}
+		return "", field.ErrorList{field.Invalid(path, text,
+			"cannot be on a tailnet; write the address of a device, or one behind a subnet router")}
 	default:
 		return address.String(), nil
 	}

@@ -46,7 +46,7 @@ func badServices() []badService {
 		badAnnotation(annotation.TailnetFQDN, "\u212a.example.ts.net", name),
 		badAnnotation(annotation.TailnetFQDN, strings.Repeat("a.", 126)+"net", name),
 		{func(s *corev1.Service) { s.Annotations[annotation.TailnetIP] = "100.64.0.1" }, []string{annotation.TailnetIP, annotation.TailnetFQDN}},
-		{func(s *corev1.Service) { s.Annotations[annotation.LegacyTailnetIP] = "100.64.0.1" }, []string{annotation.LegacyTailnetIP, "remove one"}},
+		{func(s *corev1.Service) { s.Annotations[annotation.LegacyTailnetIP] = "100.64.0.1" }, []string{"remove one of them"}},
 		{func(s *corev1.Service) { s.Annotations[annotation.ProxyGroup] = "Not A Pool" }, []string{annotation.ProxyGroup, "name of a pool"}},
 		{func(s *corev1.Service) { s.Spec.Ports = nil }, []string{"spec.ports", "list them"}},
 		{func(s *corev1.Service) { s.Spec.Ports[0].Protocol = corev1.ProtocolSCTP }, []string{"spec.ports[0].protocol", `"TCP", "UDP"`}},

@@ -95,7 +95,9 @@ func madeFor(svc *corev1.Service, ref kube.Ref) bool {
 }
 
 // serve takes an object a step towards its destination. If that is invalid, the last valid one stays in service.
-func (f *fronts) serve(ctx context.Context, kind string, obj client.Object, d destination.Destination, errs field.ErrorList) (report, error) {
+func (f *fronts) serve(
+	ctx context.Context, kind string, obj client.Object, d destination.Destination, errs field.ErrorList,
+) (report, error) {
 	ref, problem := kube.RefTo(kind, obj), condition.Invalid(errs)
 	front, err := find[corev1.Service](ctx, f.store, f.keyOf(ref))
 	if err != nil {

@@ -42,7 +42,7 @@ var _ = Describe("An EgressPool", func() {
 		Expect(err).NotTo(HaveOccurred())
 		Expect(askOn(open[0])).To(Equal("peer:hi"))
 
-		By("stopping a Pod, which leaves the endpoints and still serves")
+		By("stopping a Pod, which leaves the endpoints while it drains")
 		release := e.Node.Hold(shared)
 		Expect(e.Client.Delete(ctx, &old)).To(Succeed())
 		Eventually(podsBehind("db")).Should(Equal([]string{sharedPod(1)}))
@@ -60,8 +60,8 @@ var _ = Describe("An EgressPool", func() {
 		acknowledge := func(ack routes.Ack) {
 			e.Update(state, func() { state.Data[kubetypes.KeyPodUID], state.Data[routes.AckKey] = []byte(next.UID), ack.Encode() })
 		}
-		revision, uid := tableOf(shared).Revision, string(next.UID)
-		failed := routes.Failures{tableOf(shared).Routes[0].ID: {Reason: "PortUnavailable"}}.Compact()
+		revision, uid := sharedTable().Revision, string(next.UID)
+		failed := routes.Failures{sharedTable().Routes[0].ID: {Reason: "PortUnavailable"}}.Compact()
 		for _, insufficient := range []routes.Ack{
 			{PodUID: string(old.UID), Revision: revision},
 			{PodUID: uid, Revision: revision - 1},
@@ -89,7 +89,7 @@ var _ = Describe("An EgressPool", func() {
 		e.ExpectNotReady(t, "NamespaceNotAllowed", "spec.allowedNamespaces")
 		Eventually(e.Condition(svc, egressReady)).Should(env.BeFalseCondition("NamespaceNotAllowed", namespace))
 		Expect(podsBehind("db")()).To(BeEmpty())
-		Expect(tableOf(shared).Routes).To(BeEmpty())
+		Expect(sharedTable().Routes).To(BeEmpty())
 
 		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
 		e.Update(ns, func() { ns.Labels["egress"] = "yes" })
@@ -109,10 +109,10 @@ var _ = Describe("An EgressPool", func() {
 		e.ExpectNotReady(small, "PortsExhausted")
 		expectGreeting("small", "tcp-80", "peer")
 
-		table, writes := tableOf(shared), len(e.Writes())
+		table, writes := sharedTable(), len(e.Writes())
 		e.RestartManager()
 		e.ExpectSilence()
-		Expect(tableOf(shared)).To(Equal(table))
+		Expect(sharedTable()).To(Equal(table))
 		Expect(e.Writes()[writes:]).NotTo(ContainElement(MatchRegexp("endpointslices|services|egresstargets")))
 
 		e.Delete(large)
@@ -193,7 +193,7 @@ var _ = Describe("An EgressPool", func() {
 		expectGreeting("old", "tcp-80", "peer")
 		e.ExpectReady(old)
 		e.Delete(old)
-		Eventually(func() []routes.Route { return tableOf(shared).Routes }).Should(BeEmpty())
+		Eventually(func() []routes.Route { return sharedTable().Routes }).Should(BeEmpty())
 	})
 
 	It("can come after its targets, take them from another pool, and go before them", func() {
@@ -202,7 +202,7 @@ var _ = Describe("An EgressPool", func() {
 		e.Update(t, func() { t.Spec.Pool = "other" })
 		e.ExpectNotReady(t, "PoolMissing", "EgressPool other does not exist")
 		Expect(podsBehind("db")()).To(BeEmpty())
-		Eventually(func() []routes.Route { return tableOf(shared).Routes }).Should(BeEmpty())
+		Eventually(func() []routes.Route { return sharedTable().Routes }).Should(BeEmpty())
 
 		other := newPool("other", 0)
 		e.Create(other)

@@ -55,7 +55,7 @@ func TestRenderProperties(t *testing.T) {
 			"withdraw": func(t *rapid.T) { delete(wants, object.Draw(t, "object")) },
 			"forget":   func(t *rapid.T) { wants[object.Draw(t, "object")] = nil },
 			"": func(t *rapid.T) {
-				var entries []entry
+				entries := make([]entry, 0, len(wants))
 				for _, i := range slices.Sorted(maps.Keys(wants)) {
 					entries = append(entries, entry{Ref: kube.Ref{Kind: "Service", Namespace: "n", Name: fmt.Sprint(i)}, Want: wants[i]})
 				}
@@ -122,12 +122,12 @@ func checkEntries(t *rapid.T, old, next *routes.Table, entries []entry, r render
 
 func TestAFreedPortRests(t *testing.T) {
 	g, table := NewWithT(t), &routes.Table{}
-	var given []uint16
-	for i := range 4 {
+	given := make([]uint16, 4)
+	for i := range given {
 		w := &want{Destination: destination.Destination{Target: "a.ts.net", Ports: []destination.Port{{Protocol: routes.TCP, Port: 80}}}}
 		r := render(table, []entry{{Ref: kube.Ref{Name: fmt.Sprint(i)}, Want: w}}, PortRange{First: 10000, Last: 10002}, false)
 		table = table.Next(r.settings, r.content, time.Time{})
-		given = append(given, table.Routes[0].Egress.Ports[0].Listen)
+		given[i] = table.Routes[0].Egress.Ports[0].Listen
 	}
 	g.Expect(given).To(Equal([]uint16{10000, 10001, 10002, 10000}))
 }

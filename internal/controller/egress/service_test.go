@@ -137,7 +137,7 @@ var _ = Describe("An annotated Service", func() {
 
 		By("moving to a pool")
 		e.Update(svc, func() {
-			svc.Annotations[annotation.ProxyGroup], svc.Spec.Ports = shared, []corev1.ServicePort{{Port: 80}}
+			svc.Annotations, svc.Spec.Ports = pooledService("").Annotations, []corev1.ServicePort{{Port: 80}}
 		})
 		expectGreeting("all", "tcp-80", "peer")
 		Expect(frontOf("all").Spec.ClusterIP).To(HavePrefix("10.96."))
@@ -156,7 +156,8 @@ var _ = Describe("An EgressTarget with no pool", func() {
 
 	It("says when the API server refuses its Service", func(ctx context.Context) {
 		none := corev1.ResourceList{corev1.ResourceServices: resource.MustParse("0")}
-		quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "none"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}
+		quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "none"}}
+		quota.Spec.Hard = none
 		e.Create(quota)
 		quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none}
 		Expect(e.Client.Status().Update(ctx, quota)).To(Succeed())

@@ -59,7 +59,7 @@ var _ = BeforeEach(func() {
 	// This runs last, when the spec's objects have been deleted. envtest has no garbage collector to help.
 	DeferCleanup(func() {
 		Eventually(generated).Should(BeEmpty())
-		Eventually(func() []routes.Route { return tableOf(shared).Routes }).Should(BeEmpty())
+		Eventually(func() []routes.Route { return sharedTable().Routes }).Should(BeEmpty())
 		Eventually(e.Tailnet.Devices).Should(HaveLen(3))
 	})
 })
@@ -105,8 +105,9 @@ func newPool(name string, replicas int32) *egressv1alpha1.EgressPool {
 func newTarget(name, to string) *egressv1alpha1.EgressTarget {
 	t := &egressv1alpha1.EgressTarget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec:       egressv1alpha1.EgressTargetSpec{Pool: shared, Target: egressv1alpha1.Target{FQDN: to}, Ports: []egressv1alpha1.Port{{Port: 80}}},
+		Spec:       egressv1alpha1.EgressTargetSpec{Pool: shared, Target: egressv1alpha1.Target{FQDN: to}},
 	}
+	t.Spec.Ports = []egressv1alpha1.Port{{Port: 80}}
 	if _, err := netip.ParseAddr(to); err == nil {
 		t.Spec.Target = egressv1alpha1.Target{IP: to}
 	}
@@ -124,8 +125,9 @@ func live(t *egressv1alpha1.EgressTarget) *egressv1alpha1.EgressTarget {
 func newService(name string, annotations ...string) *corev1.Service {
 	svc := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{}},
-		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "placeholder", Ports: []corev1.ServicePort{{Port: 80}}},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "placeholder"},
 	}
+	svc.Spec.Ports = []corev1.ServicePort{{Port: 80}}
 	for i := 0; i < len(annotations); i += 2 {
 		svc.Annotations[annotations[i]] = annotations[i+1]
 	}
@@ -245,9 +247,9 @@ func expectGreeting(name, port, greeting string) {
 	Eventually(ask(name, port)).Should(Equal([]string{greeting + ":hi", greeting + ":hi"}))
 }
 
-func tableOf(poolName string) *routes.Table {
+func sharedTable() *routes.Table {
 	GinkgoHelper()
-	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace, Name: routes.HeadName(egress.PoolID(poolName).Name())}}
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace, Name: routes.HeadName(egress.PoolID(shared).Name())}}
 	e.Get(stored)
 	head, err := routes.DecodeHead([]byte(stored.Data[routes.DataKey]))
 	Expect(err).NotTo(HaveOccurred())

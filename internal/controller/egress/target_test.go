@@ -145,7 +145,7 @@ var _ = Describe("An EgressTarget", func() {
 		e.Create(t)
 		e.ExpectNotReady(t, routes.ReasonUnreachable, "no device, approved subnet route")
 
-		port := strconv.Itoa(int(tableOf(shared).Routes[0].Egress.Ports[0].Listen))
+		port := strconv.Itoa(int(sharedTable().Routes[0].Egress.Ports[0].Listen))
 		conn, err := net.Dial("tcp", net.JoinHostPort(sharedHost(0), port))
 		if err == nil {
 			DeferCleanup(conn.Close)

@@ -50,8 +50,10 @@ func newDirectory(status *ipnstate.Status, config *tailcfg.DNSConfig) *directory
 	}
 	d.domains[""] = plainDNS(config.Resolvers)
 	// No nameserver is asked about a name that MagicDNS would have.
-	d.domain = canonical(status.MagicDNSSuffix)
-	d.domains[d.domain] = nil
+	if status.CurrentTailnet != nil && status.CurrentTailnet.MagicDNSSuffix != "" {
+		d.domain = canonical(status.CurrentTailnet.MagicDNSSuffix)
+		d.domains[d.domain] = nil
+	}
 	for domain, resolvers := range config.Routes {
 		d.domains[canonical(domain)] = plainDNS(resolvers)
 	}

@@ -32,7 +32,9 @@ type checker struct{ claims *claims.Registry }
 func Setup(mgr ctrl.Manager, registry *claims.Registry) error {
 	k := checker{claims: registry}
 	return errors.Join(
-		admit.Register(mgr, &egressv1alpha1.EgressPool{}, admit.Checks[*egressv1alpha1.EgressPool]{Object: validate.EgressPool, Change: k.poolNames}),
+		admit.Register(mgr, &egressv1alpha1.EgressPool{}, admit.Checks[*egressv1alpha1.EgressPool]{
+			Object: validate.EgressPool, Change: k.poolNames,
+		}),
 		admit.Register(mgr, &egressv1alpha1.EgressTarget{}, admit.Checks[*egressv1alpha1.EgressTarget]{Object: target, Change: k.targetWarnings}),
 		admit.Register(mgr, &corev1.Service{}, admit.Checks[*corev1.Service]{
 			Path: "/validate-egress-service", Object: service, Change: k.serviceWarnings,
