@@ -41,6 +41,12 @@ func translatedPart(ctx context.Context, pageURL string) int64 {
 	return after - before
 }
 
+// expectTranslated waits until a whole download comes through Services. Each end picks its path by itself.
+func expectTranslated(ctx context.Context, pageURL string) {
+	GinkgoHelper()
+	Eventually(ctx, translatedPart).WithArguments(pageURL).Should(BeNumerically(">", transferSize))
+}
+
 var _ = Describe("With no direct path to the Pods", func() {
 	BeforeEach(func(ctx context.Context) {
 		Expect(cluster.BlockDirectPaths(ctx)).To(Succeed())
@@ -79,7 +85,7 @@ var _ = Describe("With no direct path to the Pods", func() {
 		// A client looks for a relay every 30 seconds.
 		Eventually(ctx, pathTo).WithArguments("behind-nat-connector").WithTimeout(3 * time.Minute).Should(
 			ContainSubstring("via peer-relay(" + balancerIP + ":41641:"))
-		Expect(translatedPart(ctx, web.URL())).To(BeNumerically(">", transferSize))
+		expectTranslated(ctx, web.URL())
 	})
 
 	It("static endpoints give both data planes a direct path through a NodePort", func(ctx context.Context) {
@@ -89,10 +95,12 @@ var _ = Describe("With no direct path to the Pods", func() {
 metadata: {name: pinned}
 spec: {tailscale: {wireguardPort: 41700}, staticEndpoints: {nodePort: {ports: [{port: 30041, endPort: 30042}]}}}`))
 		router := create(ctx, connector("pinned", advertise(bed.ServiceCIDR), "proxyClass: pinned"))
-		service := create(ctx, exposedService("pinned", map[string]string{"tailscale.com/hostname": "pinned", "tailscale.com/proxy-class": "pinned"}))
+		service := create(ctx, exposedService("pinned",
+			map[string]string{"tailscale.com/hostname": "pinned", "tailscale.com/proxy-class": "pinned"}))
 		expectReady(ctx, router)
 		expectExposed(ctx, service)
 
+		By("finding the direct paths")
 		endpoints := []string{bed.NodeIP + ":30041", bed.NodeIP + ":30042"}
 		Expect(router.Status.Devices).To(HaveExactElements(HaveField("StaticEndpoints", HaveExactElements(BeElementOf(endpoints)))))
 		if router.Status.Devices[0].StaticEndpoints[0] != endpoints[0] {
@@ -100,9 +108,10 @@ spec: {tailscale: {wireguardPort: 41700}, staticEndpoints: {nodePort: {ports: [{
 		}
 		Eventually(ctx, pathTo).WithArguments("pinned-connector").Should(ContainSubstring("via " + endpoints[0] + " "))
 		Eventually(ctx, pathTo).WithArguments("pinned").Should(ContainSubstring("via " + endpoints[1] + " "))
+		By("downloading over them")
 		for _, url := range []string{web.URL(), urlOf("pinned")} {
 			expectPage(ctx, peer, url)
-			Expect(translatedPart(ctx, url)).To(BeNumerically(">", transferSize))
+			expectTranslated(ctx, url)
 		}
 	})
 })
