@@ -245,7 +245,7 @@ var _ = Describe("Translation", func() {
 
 	It("refuses a route that no table could hold", func() {
 		e := translate.NewExposure()
-		Expect(translate.CheckSize(&e)).To(BeNil())
+		Expect(translate.CheckSize(&e)).To(Succeed())
 		e.Web.RuleSets["big"] = []routes.Rule{{Matches: []routes.Match{{Path: strings.Repeat("a", routes.MaxObjectBytes)}}}}
 		Expect(translate.CheckSize(&e)).To(HaveField("Reason", "TooLarge"))
 	})

@@ -120,7 +120,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		outcome = r.Hub.Post(ref, *result.Exposure)
 	}
 	wait, err := r.writeParents(ctx, in, result, outcome)
-	if err = errors.Join(err, r.writeRoutes(ctx, in.Routes, parents, result.Routes), r.writePolicies(ctx, c, ref, result.Policies)); err != nil {
+	err = errors.Join(err, r.writeRoutes(ctx, in.Routes, parents, result.Routes), r.writePolicies(ctx, c, ref, result.Policies))
+	if err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: wait}, nil
@@ -157,7 +158,8 @@ func (r *Reconciler) writeParents(ctx context.Context, in gw.Input, result *gw.R
 	}
 	problems := []*condition.Problem{outcome.Problem, outcome.Unsupported}
 	if annotation.Get(in.Gateway, annotation.Funnel) != "" {
-		problems = append(problems, condition.Failure("Ignored", "%s: a Gateway has no Funnel; use an Ingress", annotation.Path(annotation.Funnel)))
+		problems = append(problems,
+			condition.Failure("Ignored", "%s: a Gateway has no Funnel; use an Ingress", annotation.Path(annotation.Funnel)))
 	}
 	if outcome.Problem != nil && routes.StillServed(outcome.Problem.Reason) {
 		outcome.Problem = nil

@@ -52,7 +52,8 @@ func newGateway(name, class, spec string) *gwv1.Gateway {
 
 func newRoute(parents, backend string) *gwv1.HTTPRoute {
 	GinkgoHelper()
-	return env.FromYAML(&gwv1.HTTPRoute{}, namespace, "site", "spec: {parentRefs: [%s], rules: [{backendRefs: [{port: 80, %s}]}]}", parents, backend)
+	return env.FromYAML(&gwv1.HTTPRoute{}, namespace, "site",
+		"spec: {parentRefs: [%s], rules: [{backendRefs: [{port: 80, %s}]}]}", parents, backend)
 }
 
 func programmed(gateway *gwv1.Gateway) env.Browser {
@@ -87,7 +88,8 @@ var _ = Describe("A GatewayClass", func() {
 		Eventually(e.Condition(class, "Accepted")).Should(env.BeFalseCondition("InvalidParameters", "shared"))
 		Eventually(e.Condition(gateway, "Programmed")).Should(HaveField("Message", ContainSubstring("shared")))
 
-		e.Create(env.FromYAML(&ingressv1alpha1.IngressPool{}, "", "shared", "spec: {replicas: 1, zone: {domain: gw.internal, cidrs: [10.63.0.0/24]}}"))
+		e.Create(env.FromYAML(&ingressv1alpha1.IngressPool{}, "", "shared",
+			"spec: {replicas: 1, zone: {domain: gw.internal, cidrs: [10.63.0.0/24]}}"))
 		Eventually(e.Condition(class, "Accepted")).Should(env.BeTrueCondition())
 		Eventually(programmed(gateway).Get).WithArguments("http://any/x").Should(HaveField("Server", "web"))
 		Expect(gateway.Status.Addresses).To(ContainElement(HaveField("Value", "on-pool-"+namespace+"-gateway.gw.internal")))

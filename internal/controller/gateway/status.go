@@ -60,7 +60,9 @@ func replaced[E any](old, wanted []E, limit int, mine func(E) bool, same func(a,
 }
 
 // writeRoutes sets, in each route, the entries for the given parents and no others.
-func (r *Reconciler) writeRoutes(ctx context.Context, all []gw.Route, parents []kube.Ref, wanted map[kube.Ref][]gwv1.RouteParentStatus) error {
+func (r *Reconciler) writeRoutes(
+	ctx context.Context, all []gw.Route, parents []kube.Ref, wanted map[kube.Ref][]gwv1.RouteParentStatus,
+) error {
 	same := func(a, b gwv1.RouteParentStatus) bool {
 		return a.ControllerName == b.ControllerName && equality.Semantic.DeepEqual(a.ParentRef, b.ParentRef)
 	}
@@ -85,7 +87,9 @@ func (r *Reconciler) writeRoutes(ctx context.Context, all []gw.Route, parents []
 }
 
 // writePolicies sets a Gateway's entry in the policies that are wanted, and removes it from the others.
-func (r *Reconciler) writePolicies(ctx context.Context, c cluster, gateway kube.Ref, wanted map[types.NamespacedName][]metav1.Condition) error {
+func (r *Reconciler) writePolicies(
+	ctx context.Context, c cluster, gateway kube.Ref, wanted map[types.NamespacedName][]metav1.Condition,
+) error {
 	all := concerning[*gwv1.BackendTLSPolicy](c, policies, gateway)
 	for name := range wanted {
 		if !slices.ContainsFunc(all, func(p *gwv1.BackendTLSPolicy) bool { return client.ObjectKeyFromObject(p) == name }) {

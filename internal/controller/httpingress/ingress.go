@@ -116,7 +116,7 @@ func (r *reconciler) expose(view *refs.View, ref kube.Ref, ingress *networkingv1
 // setAddress publishes an address once it answers, and keeps it through trouble for as long as it is the
 // Ingress's, so that external-dns does not drop the record while a proxy restarts.
 func setAddress(ingress *networkingv1.Ingress, result *translation.Result, outcome *expose.Outcome) {
-	var ports []networkingv1.IngressPortStatus
+	ports := make([]networkingv1.IngressPortStatus, 0, len(result.Exposure.Ports))
 	for _, port := range result.Exposure.Ports {
 		ports = append(ports, networkingv1.IngressPortStatus{Protocol: corev1.ProtocolTCP, Port: int32(port.Port)})
 	}

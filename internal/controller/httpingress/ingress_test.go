@@ -140,7 +140,8 @@ var _ = Describe("An Ingress on a domain of the user's own", func() {
 			return reply.Answer[0].(*dns.A).A.String(), nil
 		}
 		const onPool = "tailscale.com/proxy-group: zoned"
-		holder, rival := newIngress("holder", onPool, rules(host, "*.eu.example.com")), newIngress("a-rival", onPool, rules(host, "own.example.com"))
+		holder := newIngress("holder", onPool, rules(host, "*.eu.example.com"))
+		rival := newIngress("a-rival", onPool, rules(host, "own.example.com"))
 		held, wanting := served(holder), served(rival)
 		e.ExpectWarning(rival, "NameInUse")
 		Eventually(lookUp).WithArguments("own.example.com").Should(Equal(wanting.Address.String()))
@@ -239,8 +240,8 @@ func relayed(ctx context.Context, relay *tsnet.Server, device netip.Addr, target
 	if err != nil {
 		return nil, err
 	}
-	_, _ = fmt.Fprintf(conn, "POST /v0/ingress HTTP/1.1\r\nHost: %s\r\nTailscale-Ingress-Src: 192.0.2.7:1234\r\nTailscale-Ingress-Target: %s\r\n\r\n",
-		conn.RemoteAddr(), target)
+	_, _ = fmt.Fprintf(conn, "POST /v0/ingress HTTP/1.1\r\nHost: %s\r\n"+
+		"Tailscale-Ingress-Src: 192.0.2.7:1234\r\nTailscale-Ingress-Target: %s\r\n\r\n", conn.RemoteAddr(), target)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err == nil && response.StatusCode != http.StatusSwitchingProtocols {
 		err = fmt.Errorf("the device answered %s", response.Status)

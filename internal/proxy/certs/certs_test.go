@@ -71,7 +71,8 @@ func (z *zone) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	defer z.mu.Unlock()
 	reply, name := new(dns.Msg).SetReply(query), query.Question[0].Name
 	for _, value := range z.records[name] {
-		reply.Answer = append(reply.Answer, &dns.TXT{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeTXT, Class: dns.ClassINET}, Txt: []string{value}})
+		reply.Answer = append(reply.Answer,
+			&dns.TXT{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeTXT, Class: dns.ClassINET}, Txt: []string{value}})
 	}
 	_ = w.WriteMsg(reply)
 }

@@ -133,7 +133,8 @@ func (m *Issuer) Failure(name string) *routes.Failure {
 	case valid && state.trouble == "":
 		return nil
 	case valid:
-		return &routes.Failure{Reason: routes.ReasonRenewalFailed, Message: fmt.Sprintf("the certificate for %s expires at %s and is not renewed: %s",
+		return &routes.Failure{Reason: routes.ReasonRenewalFailed, Message: fmt.Sprintf(
+			"the certificate for %s expires at %s and is not renewed: %s",
 			name, state.certificate.Leaf.NotAfter.UTC().Format(time.RFC3339), state.trouble)}
 	case state.trouble == "":
 		return &routes.Failure{Reason: routes.ReasonCertificatePending, Pending: true, Message: "waiting for the ts.net certificate to be issued"}

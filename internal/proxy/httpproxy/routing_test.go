@@ -73,7 +73,8 @@ var _ = Describe("Routing", func() {
 
 	It("says who the client is, whatever the client says", func() {
 		r.serve(r.to("web", "/"),
-			r.when("admin", routes.Match{Type: routes.PathPrefix, Path: "/", Headers: []routes.ValueMatch{{Name: "tailscale-user-login", Value: "root"}}}))
+			r.when("admin", routes.Match{Type: routes.PathPrefix, Path: "/",
+				Headers: []routes.ValueMatch{{Name: "tailscale-user-login", Value: "root"}}}))
 		seen := r.get("http://shop.example.com/x", "Tailscale-User-Login: root", "Tailscale_User_Login: root", "Tailscale-App-Capabilities: {}",
 			"X-Forwarded-For: 10.0.0.1", "X_Forwarded_Host: evil", "Forwarded: for=10.0.0.1", "X-Real-Ip: 10.0.0.1",
 			"Connection: Tailscale-User-Name, X-Forwarded-For", "User-Agent: test", "Accept-Encoding: identity")
@@ -123,7 +124,8 @@ var _ = Describe("Routing", func() {
 		missing, slow, idle := r.to("web", "/missing"), r.to("slow", "/slow"), r.to("web", "/idle")
 		missing.Targets[0].Upstream, slow.Timeout, idle.Targets[0].Weight = "", time.Millisecond, 0
 		r.serve(missing, slow, idle, r.to("empty", "/empty"), r.to("dead", "/dead"), r.to("web", "/ok"))
-		for path, status := range map[string]int{"/ok": 200, "/none": 404, "/missing": 500, "/idle": 500, "/dead": 502, "/empty": 503, "/slow": 504} {
+		statuses := map[string]int{"/ok": 200, "/none": 404, "/missing": 500, "/idle": 500, "/dead": 502, "/empty": 503, "/slow": 504}
+		for path, status := range statuses {
 			Expect(r.get("http://any"+path).Status).To(Equal(status), path)
 		}
 	})
@@ -159,12 +161,14 @@ var _ = Describe("Filters", func() {
 	DescribeTable("redirect", func(to routes.Redirect, want string) {
 		to.Status = http.StatusFound
 		serve("/old", routes.Filters{Redirect: &to})
-		Expect(r.get("http://web:443/old/x?q=1").Response).To(SatisfyAll(HaveHTTPStatus(http.StatusFound), HaveHTTPHeaderWithValue("Location", want)))
+		Expect(r.get("http://web:443/old/x?q=1").Response).To(SatisfyAll(
+			HaveHTTPStatus(http.StatusFound), HaveHTTPHeaderWithValue("Location", want)))
 	},
 		Entry("to the listener's port", routes.Redirect{Rewrite: routes.Rewrite{Prefix: "/new"}}, "http://web:443/new/x?q=1"),
 		Entry("to the scheme's port", routes.Redirect{Scheme: "http"}, "http://web/old/x?q=1"),
 		Entry("to a port", routes.Redirect{Scheme: "https", Port: 8443, Rewrite: routes.Rewrite{Path: "/"}}, "https://web:8443/?q=1"),
-		Entry("to the own name", routes.Redirect{Scheme: "https", Rewrite: routes.Rewrite{Host: routes.OwnName}}, "https://"+ownName+"/old/x?q=1"),
+		Entry("to the own name", routes.Redirect{Scheme: "https", Rewrite: routes.Rewrite{Host: routes.OwnName}},
+			"https://"+ownName+"/old/x?q=1"),
 	)
 
 	It("edit headers both ways", func() {
@@ -182,7 +186,8 @@ var _ = Describe("Filters", func() {
 		Expect(r.get("http://any/x", "Origin: "+origin).Response).To(HaveHTTPHeaderWithValue("Access-Control-Allow-Origin", allowed))
 		preflight, err := send(r.transport(), http.MethodOptions, "http://any/x", "", "Origin: "+origin, "Access-Control-Request-Method: PUT")
 		Expect(err).NotTo(HaveOccurred())
-		Expect(preflight.Response).To(SatisfyAll(HaveHTTPStatus(http.StatusNoContent), HaveHTTPHeaderWithValue("Access-Control-Allow-Origin", allowed)))
+		Expect(preflight.Response).To(SatisfyAll(
+			HaveHTTPStatus(http.StatusNoContent), HaveHTTPHeaderWithValue("Access-Control-Allow-Origin", allowed)))
 	},
 		Entry(nil, "https://a.b.example.com:443", "https://a.b.example.com:443"),
 		Entry(nil, "https://a.example.com:8443", ""), Entry(nil, "http://a.example.com", ""), Entry(nil, "https://badexample.com", ""),
@@ -190,10 +195,11 @@ var _ = Describe("Filters", func() {
 
 	It("mirror a request with its body", func() {
 		copies := make(chan string, 1)
-		r.web.Upstreams["mirror"] = routes.Upstream{Backend: backendOf(startBackend(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		record := http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 			body, _ := io.ReadAll(request.Body)
 			copies <- request.URL.Path + " " + string(body)
-		}), nil))}
+		})
+		r.web.Upstreams["mirror"] = routes.Upstream{Backend: backendOf(startBackend(record, nil))}
 		serve("/", routes.Filters{Mirrors: []routes.Mirror{{Upstream: "mirror", Numerator: 1, Denominator: 1}}})
 		Expect(send(r.transport(), http.MethodPost, "http://any/x", "body")).To(HaveField("Server", "web"))
 		Eventually(copies).Should(Receive(Equal("/x body")))

@@ -29,7 +29,8 @@ var _ = Describe("Long exchanges", func() {
 
 	It("keeps a WebSocket open while the rules change, and ends it with its route", func(ctx context.Context) {
 		r.serve(r.to("web", "/"))
-		socket, _, err := websocket.Dial(ctx, "ws://any"+echo.WebSocketPath, &websocket.DialOptions{HTTPClient: &http.Client{Transport: r.transport()}})
+		socket, _, err := websocket.Dial(ctx, "ws://any"+echo.WebSocketPath,
+			&websocket.DialOptions{HTTPClient: &http.Client{Transport: r.transport()}})
 		Expect(err).NotTo(HaveOccurred())
 		r.serve(r.to("other", "/"))
 		Expect(r.get("http://any/x").Server).To(Equal("other"))
@@ -70,7 +71,8 @@ var _ = Describe("Long exchanges", func() {
 		go func() { _ = server.Serve(listener) }()
 		DeferCleanup(server.Stop)
 		r.web.Upstreams["grpc"] = routes.Upstream{Backend: backendOf(listener.Addr().String()), HTTP2: true}
-		r.serve(r.to("grpc", "/grpc.health.v1.Health/Check"), r.when("grpc", routes.Match{Type: routes.PathPrefix, Path: "/", LastSegment: "Watch"}))
+		r.serve(r.to("grpc", "/grpc.health.v1.Health/Check"),
+			r.when("grpc", routes.Match{Type: routes.PathPrefix, Path: "/", LastSegment: "Watch"}))
 		conn, err := grpc.NewClient(r.tailnet, grpc.WithTransportCredentials(insecure.NewCredentials()))
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(conn.Close)

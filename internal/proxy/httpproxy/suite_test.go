@@ -154,9 +154,8 @@ func (r *rig) when(name string, match routes.Match) routes.Rule {
 }
 
 func transportTo(address string, config *tls.Config) *http.Transport {
-	t := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("tcp", address)
-	}}
+	dial := func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", address) }
+	t := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, DialContext: dial}
 	DeferCleanup(t.CloseIdleConnections)
 	return t
 }

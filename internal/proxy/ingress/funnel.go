@@ -42,7 +42,8 @@ func (f *funnel) apply(view plane.View, all []httpproxy.Route) (string, error) {
 	}
 	f.close()
 	// The TLS config is never used: each connection is unwrapped before its handshake.
-	listener, err := f.env.Node.ListenFunnel("tcp", fmt.Sprint(":", routes.FunnelPort), tsnet.FunnelOnly(), tsnet.FunnelTLSConfig(&tls.Config{}))
+	listener, err := f.env.Node.ListenFunnel("tcp", fmt.Sprint(":", routes.FunnelPort),
+		tsnet.FunnelOnly(), tsnet.FunnelTLSConfig(&tls.Config{}))
 	if err != nil {
 		return route.ID, err
 	}

@@ -69,7 +69,8 @@ func (w *web) identify(ctx context.Context, client netip.AddrPort) (*httpproxy.I
 	case err != nil || who.Node.IsTagged():
 		return nil, err
 	}
-	return &httpproxy.Identity{Login: who.UserProfile.LoginName, Name: who.UserProfile.DisplayName, ProfilePic: who.UserProfile.ProfilePicURL}, nil
+	user := who.UserProfile
+	return &httpproxy.Identity{Login: user.LoginName, Name: user.DisplayName, ProfilePic: user.ProfilePicURL}, nil
 }
 
 func (w *web) forward(id string, client net.Conn, to *routes.Backend, prepare httpproxy.Preparer) {

@@ -11,11 +11,11 @@ import (
 	"github.com/tailspan/tailspan/internal/condition"
 )
 
-// ControllerName is Tailspan's name in a GatewayClass, and DefaultClass the class that it creates.
-const (
-	ControllerName gwv1.GatewayController = "tailspan.dev/gateway"
-	DefaultClass                          = "tailspan"
-)
+// ControllerName is Tailspan's name in a GatewayClass.
+const ControllerName gwv1.GatewayController = "tailspan.dev/gateway"
+
+// DefaultClass is the class that Tailspan creates.
+const DefaultClass = "tailspan"
 
 // supportedFeatures is what the conformance suite holds Tailspan to.
 var supportedFeatures = []features.FeatureName{

@@ -38,7 +38,8 @@ var kindsByProtocol = map[gwv1.ProtocolType][]string{
 func (t *translator) newListener(p *parent, spec gwv1.Listener) *listener {
 	l := &listener{Listener: spec, parent: p, out: routes.Listener{Hostname: text(spec.Hostname)}}
 	if kindsByProtocol[spec.Protocol] == nil {
-		l.rejected = fault(gwv1.ListenerReasonUnsupportedProtocol, "protocol %q is not supported; use HTTP, HTTPS, TLS, TCP or UDP", spec.Protocol)
+		l.rejected = fault(gwv1.ListenerReasonUnsupportedProtocol,
+			"protocol %q is not supported; use HTTP, HTTPS, TLS, TCP or UDP", spec.Protocol)
 		return l
 	}
 	passthrough := spec.TLS != nil && ptr.Deref(spec.TLS.Mode, gwv1.TLSModeTerminate) == gwv1.TLSModePassthrough

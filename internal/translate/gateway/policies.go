@@ -65,10 +65,12 @@ func (t *translator) policiesOf(service types.NamespacedName) *policySet {
 
 func (s *policySet) claim(service *corev1.Service, port string, p *policy) *condition.Problem {
 	if port != "" && !slices.ContainsFunc(service.Spec.Ports, func(have corev1.ServicePort) bool { return have.Name == port }) {
-		return fault(gwv1.PolicyReasonTargetNotFound, "spec.targetRefs: the Service %s has no port named %s; correct sectionName", service.Name, port)
+		return fault(gwv1.PolicyReasonTargetNotFound,
+			"spec.targetRefs: the Service %s has no port named %s; correct sectionName", service.Name, port)
 	}
 	if older := s.byPort[port]; older != nil && older != p {
-		return fault(gwv1.PolicyReasonConflicted, "the older policy %s has the same target, Service %s; remove one", older.name.Name, service.Name)
+		return fault(gwv1.PolicyReasonConflicted,
+			"the older policy %s has the same target, Service %s; remove one", older.name.Name, service.Name)
 	}
 	s.byPort[port] = p
 	return nil
@@ -87,7 +89,8 @@ func (t *translator) newPolicy(object *gwv1.BackendTLSPolicy) *policy {
 	for i, ref := range validation.CACertificateRefs {
 		path := fmt.Sprintf("spec.validation.caCertificateRefs[%d]", i)
 		if ref.Group != "" || ref.Kind != kindConfigMap {
-			p.unresolved = cmp.Or(p.unresolved, fault(gwv1.BackendTLSPolicyReasonInvalidKind, "%s: %s cannot hold a CA; use a ConfigMap", path, ref.Kind))
+			p.unresolved = cmp.Or(p.unresolved,
+				fault(gwv1.BackendTLSPolicyReasonInvalidKind, "%s: %s cannot hold a CA; use a ConfigMap", path, ref.Kind))
 		} else if ca, err := t.authority(types.NamespacedName{Namespace: object.Namespace, Name: string(ref.Name)}); err != nil {
 			p.unresolved = cmp.Or(p.unresolved, fault(gwv1.BackendTLSPolicyReasonInvalidCACertificateRef, "%s: %v", path, err))
 		} else {

@@ -191,7 +191,8 @@ func (t *translator) plainMounts(mounts []routes.Mount, server *routes.ServerTLS
 	redirect := enabled(t.ingress, annotation.HTTPRedirect)
 	if server == nil || enabled(t.ingress, annotation.HTTPEndpoint) {
 		if redirect {
-			t.warn(reasonIgnored, annotation.Path(annotation.HTTPRedirect), "has no effect without TLS or with %s; remove it", annotation.HTTPEndpoint)
+			t.warn(reasonIgnored, annotation.Path(annotation.HTTPRedirect),
+				"has no effect without TLS or with %s; remove it", annotation.HTTPEndpoint)
 		}
 		return mounts
 	}
@@ -222,7 +223,8 @@ func (t *translator) redirect(set, to string, hosts ...string) routes.Mount {
 func (t *translator) secured(host string) bool {
 	_, parent, _ := strings.Cut(host, ".")
 	return slices.ContainsFunc(t.ingress.Spec.TLS, func(entry networkingv1.IngressTLS) bool {
-		return (len(entry.Hosts) == 0 && entry.SecretName != "") || slices.Contains(entry.Hosts, host) || slices.Contains(entry.Hosts, "*."+parent)
+		return (len(entry.Hosts) == 0 && entry.SecretName != "") ||
+			slices.Contains(entry.Hosts, host) || slices.Contains(entry.Hosts, "*."+parent)
 	})
 }
 
