@@ -127,6 +127,12 @@ func (h *Host) dialIP(ctx context.Context, network, address string) (net.Conn, e
 	return inside(h, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, network, address) })
 }
 
+// DialFrom opens a TCP connection from one of the host's ports. The address must not be a name.
+func (h *Host) DialFrom(ctx context.Context, port int, address string) (net.Conn, error) {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: port}, Timeout: AttemptTimeout}
+	return inside(h, func() (net.Conn, error) { return dialer.DialContext(ctx, "tcp", address) })
+}
+
 // Listen opens a stream socket on the host. The address must not be a name.
 func (h *Host) Listen(ctx context.Context, network, address string) (net.Listener, error) {
 	return inside(h, func() (net.Listener, error) { return new(net.ListenConfig).Listen(ctx, network, address) })

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/coder/websocket"
 	. "github.com/onsi/ginkgo/v2"
@@ -112,7 +113,7 @@ var _ = Describe("An Ingress", func() {
 		Expect(authority.Orders.Load()).To(BeEquivalentTo(1), "the certificate comes before the first request")
 
 		// The backend sees the address of the Pod that carried a request.
-		serials, pods := map[string]string{}, podsOf(ctx, bed.Parent("IngressPool", "", pool.Name))
+		serials, replicas := map[string]string{}, bed.Parent("IngressPool", "", pool.Name)
 		expectNewCarrier := func() (ip string) {
 			GinkgoHelper()
 			Eventually(ctx, func(g Gomega) {
@@ -128,7 +129,7 @@ var _ = Describe("An Ingress", func() {
 			GinkgoHelper()
 			expectReady(ctx, pool)
 			var pod corev1.Pod
-			Expect(pods).To(ContainElement(HaveField("Status.PodIP", ip), &pod))
+			Expect(podsOf(ctx, replicas)).To(ContainElement(HaveField("Status.PodIP", ip), &pod))
 			Expect(cluster.Client.Delete(ctx, &pod)).To(Succeed())
 		}
 		first := expectNewCarrier()
@@ -136,7 +137,7 @@ var _ = Describe("An Ingress", func() {
 		stop(first)
 		second := expectNewCarrier()
 		By("stopping that one too, so that a restarted one does")
-		Eventually(ctx, podsOf).WithArguments(bed.Parent("IngressPool", "", pool.Name)).ShouldNot(ContainElement(HaveField("Status.PodIP", first)))
+		Eventually(ctx, podsOf).WithArguments(replicas).ShouldNot(ContainElement(HaveField("Status.PodIP", first)))
 		stop(second)
 		expectNewCarrier()
 
@@ -149,7 +150,8 @@ var _ = Describe("An Ingress", func() {
 		authority, class := startPebble(ctx)
 		client := browser(authority.Roots)
 		expectClosed(ctx, peer, urlOf("whoami"))
-		addressOf(ctx, create(ctx, newIngress("whoami", `tailscale.com/http-redirect: "true", tailscale.com/proxy-class: `+class, "{hosts: [whoami]}")))
+		addressOf(ctx, create(ctx,
+			newIngress("whoami", `tailscale.com/http-redirect: "true", tailscale.com/proxy-class: `+class, "{hosts: [whoami]}")))
 
 		forged := http.Header{
 			"Tailscale-User-Login": {"root@example.com"}, "Tailscale_User_Name": {"root"},
@@ -167,6 +169,22 @@ var _ = Describe("An Ingress", func() {
 			HaveKeyWithValue("X-Forwarded-For", ConsistOf(BeElementOf(expectDevice(ctx, "peer").Addresses))),
 			HaveKeyWithValue("X-Forwarded-Proto", []string{"https"}),
 			Not(HaveKey("Tailscale-Funnel-Request")), Not(HaveKey(ContainSubstring("_")))))
+
+		By("taking a connection from a port whose last one the proxy closed")
+		address := net.JoinHostPort(expectDevice(ctx, "whoami").Addresses[0], "80")
+		fromOnePort := func() ([]byte, error) {
+			conn, err := peer.DialFrom(ctx, 20080, address)
+			if err != nil {
+				return nil, err
+			}
+			defer func() { _ = conn.Close() }()
+			_ = conn.SetDeadline(time.Now().Add(bed.AttemptTimeout))
+			_, _ = io.WriteString(conn, "GET / HTTP/1.0\r\nHost: whoami\r\n\r\n")
+			return io.ReadAll(conn)
+		}
+		Eventually(ctx, fromOnePort).Should(HavePrefix("HTTP/1.0 301"))
+		// By default the stack would ignore the port for a minute.
+		Eventually(ctx, fromOnePort).WithTimeout(30 * time.Second).Should(HavePrefix("HTTP/1.0 301"))
 	})
 
 	It("serves a domain of the user's own across a certificate rotation and route changes, with a WebSocket open", func(ctx context.Context) {
