@@ -7,6 +7,12 @@ KUBECTL ?= kubectl
 KIND_CLUSTER ?= tailspan
 # FOCUS is a regular expression that narrows test-e2e, bench and conformance to what matches.
 FOCUS ?=
+# LABELS selects end-to-end specs by their Ginkgo labels.
+LABELS ?= !outages
+# These set test-random. Seed 0 picks a new one.
+SEED ?= 0
+OPERATIONS ?= 1000
+ROUND ?= 200
 
 CONTROLLER_TOOLS_VERSION := v0.23.0
 KUSTOMIZE_VERSION := v5.8.2
@@ -67,6 +73,11 @@ lint: golangci-lint ## Run golangci-lint, on tests too.
 test: envtest ## Run the unit and envtest suites. Needs no root and no cluster.
 	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -timeout 20m ./...
 
+.PHONY: test-random
+test-random: envtest ## Run random changes and faults. SEED=, OPERATIONS= and ROUND= set them; make test runs a quick set.
+	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -count=1 -timeout 0 ./test/faults -v -ginkgo.no-color -ginkgo.timeout 24h \
+		-seed $(SEED) -operations $(OPERATIONS) -round $(ROUND) -quiet 1m
+
 ##@ Local cluster (Linux, as root)
 
 .PHONY: dev-up
@@ -84,7 +95,11 @@ demo: dev-up ## Show a Connector and an exposed Service carrying traffic.
 .PHONY: test-e2e
 test-e2e: ## Run the end-to-end suite. FOCUS=regexp narrows it.
 	@test/cluster/with go test -tags e2e -count=1 -timeout 40m ./test/e2e -v \
-		-ginkgo.v -ginkgo.silence-skips -ginkgo.no-color $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
+		-ginkgo.v -ginkgo.silence-skips -ginkgo.no-color -ginkgo.label-filter '$(LABELS)' $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
+
+.PHONY: test-faults
+test-faults: test-random ## Run test-random, then break the local cluster under traffic.
+	@$(MAKE) test-e2e LABELS=outages
 
 .PHONY: bench
 bench: ## Run the benchmarks and print one table. FOCUS=regexp narrows it to the tests that match, such as Egress.

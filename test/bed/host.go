@@ -38,23 +38,27 @@ func (b *Bed) procDir(daemon string) (string, error) {
 	return "/proc/" + pid, nil
 }
 
+// processOf returns the node's directory in /proc, and the number that a Pod's first container has on the node.
+func (b *Bed) processOf(pod *corev1.Pod) (node, pid string, err error) {
+	if len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].State.Running == nil {
+		return "", "", fmt.Errorf("pod %s/%s is not running", pod.Namespace, pod.Name)
+	}
+	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
+	number, err := os.ReadFile(b.state("containerd/state/io.containerd.runtime.v2.task/k8s.io", id, "init.pid"))
+	if err == nil {
+		node, err = b.procDir("node")
+	}
+	return node, string(number), err
+}
+
 // PodHost returns a running Pod's network, so that a test can connect as that Pod.
 // Its commands are the machine's programs, which do not use cluster DNS.
 func (b *Bed) PodHost(pod *corev1.Pod) (*Host, error) {
-	if len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].State.Running == nil {
-		return nil, fmt.Errorf("pod %s/%s is not running", pod.Namespace, pod.Name)
-	}
-	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
-	pid, err := os.ReadFile(b.state("containerd/state/io.containerd.runtime.v2.task/k8s.io", id, "init.pid"))
+	node, pid, err := b.processOf(pod)
 	if err != nil {
 		return nil, err
 	}
-	node, err := b.procDir("node")
-	if err != nil {
-		return nil, err
-	}
-	// The number belongs to the node's PID namespace, and so to the node's /proc.
-	netns := node + "/root/proc/" + string(pid) + "/ns/net"
+	netns := node + "/root/proc/" + pid + "/ns/net"
 	return &Host{
 		netns:      func() (string, error) { return netns, nil },
 		nameserver: clusterDNS,

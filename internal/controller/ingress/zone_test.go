@@ -3,6 +3,8 @@ package ingress_test
 import (
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"time"
@@ -237,6 +239,29 @@ var _ = Describe("A pool with a zone", func() {
 		e.Tailnet.ClearFaults()
 		e.Delete(pool)
 		Expect(e.Tailnet.SplitDNS()).To(BeEmpty())
+	})
+
+	It("delivers the whole of a long answer to a client that has closed its half", func() {
+		const size = 1800 << 10
+		runningPool("long", "10.211.0.0/24")
+		svc := live("web", "long")
+		sent := make(chan struct{})
+		serveTCP(svc.Spec.ClusterIP+":80", func(conn net.Conn) {
+			_, _ = io.Copy(io.Discard, conn)
+			_, _ = conn.Write(make([]byte, size))
+			close(sent)
+		})
+		var conn net.Conn
+		Eventually(func() (err error) {
+			conn, err = dial("tcp", addressesOf(svc)[0], 80)
+			return err
+		}).Should(Succeed())
+		DeferCleanup(conn.Close)
+		Expect(conn.SetDeadline(time.Now().Add(30 * time.Second))).To(Succeed())
+		half, _ := conn.(interface{ CloseWrite() error })
+		Expect(half.CloseWrite()).To(Succeed())
+		Eventually(sent).Should(BeClosed())
+		Expect(io.Copy(io.Discard, conn)).To(BeEquivalentTo(size))
 	})
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {

@@ -1,0 +1,151 @@
+package faults_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/test/offline"
+)
+
+const wrongValue = "tampered"
+
+var errNothingThere = errors.New("there is nothing to damage")
+
+// isRecord reports whether a child is the only copy of something: a ledger, a table or a device's keys.
+func isRecord(child client.Object) bool {
+	_, isConfigMap := child.(*corev1.ConfigMap)
+	return isConfigMap || strings.HasSuffix(child.GetName(), "-state")
+}
+
+// pickFrom draws one number whatever there is to choose from, so that a seed's later operations do not depend on timing.
+func pickFrom[T any](r *run, choices []T) (choice T, ok bool) {
+	if n := r.rand.Uint32(); len(choices) > 0 {
+		return choices[int(n)%len(choices)], true
+	}
+	return choice, false
+}
+
+func (r *run) damageChild() error {
+	child, ok := pickFrom(r, slices.DeleteFunc(r.AllChildren(), isRecord))
+	if edit := r.rand.IntN(2) == 0; ok {
+		return r.damage(child, edit)
+	}
+	return errNothingThere
+}
+
+func (r *run) damage(child client.Object, edit bool) error {
+	var patch string
+	switch child.(type) {
+	case *appsv1.StatefulSet:
+		patch = `[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "` + wrongValue + `"}]`
+	case *rbacv1.Role:
+		patch = `[{"op": "replace", "path": "/rules/0/resourceNames", "value": ["` + wrongValue + `"]}]`
+	case *rbacv1.RoleBinding:
+		patch = `[{"op": "replace", "path": "/subjects/0/name", "value": "` + wrongValue + `"}]`
+	case *corev1.Secret, *corev1.ConfigMap:
+		patch = `[{"op": "remove", "path": "/data"}]`
+	case *corev1.Service:
+		patch = `[{"op": "replace", "path": "/spec/ports/0/targetPort", "value": "` + wrongValue + `"}]`
+	}
+	if edit && patch != "" {
+		return r.Client.Patch(context.Background(), child, client.RawPatch(types.JSONPatchType, []byte(patch)))
+	}
+	return r.Client.Delete(context.Background(), child)
+}
+
+// damageRecords starts each round. The manager must see that a record is lost before it crashes, or no copy is left.
+func (r *run) damageRecords() {
+	damaged := map[string]bool{}
+	for range 4 {
+		record, ok := pickFrom(r, slices.DeleteFunc(r.AllChildren(), func(c client.Object) bool { return !isRecord(c) }))
+		edit := r.rand.IntN(2) == 0
+		if !ok || damaged[record.GetLabels()[fleet.LabelFleet]] {
+			continue
+		}
+		damaged[record.GetLabels()[fleet.LabelFleet]] = true
+		r.done["damage record"]++
+		stored, isConfigMap := record.DeepCopyObject().(*corev1.ConfigMap)
+		if Expect(r.damage(record, edit)).To(Succeed()); isConfigMap {
+			Eventually(r.Object(record)).Should(HaveField("Data", stored.Data))
+		} else {
+			r.moves[record.GetAnnotations()[fleet.LabelParentName]]++
+		}
+	}
+}
+
+// dropDevice deletes or logs out a device, as an administrator of the tailnet might.
+func (r *run) dropDevice() error {
+	s, server := oneOf(r, slots...), r.tailnets[oneOf(r, common.DefaultTailnet, common.DefaultTailnet, secondTailnet)]
+	drop := oneOf(r, server.DeleteDevice, server.ExpireDevice)
+	for _, device := range server.Devices() {
+		if strings.HasPrefix(device.Hostname, s.name) && device.Hostname != replicaName {
+			r.moves[s.name]++
+			drop(device.ID)
+			return nil
+		}
+	}
+	return errNothingThere
+}
+
+func (r *run) stallWatch() error {
+	resource := oneOf(r, "configmaps", "secrets", "pods", "statefulsets", "services", "endpointslices", "roles", "ingresses", "gateways",
+		"connectors", "peerrelays", "ingresspools", "egresspools", "egresstargets", "proxyclasses")
+	r.managers.stalls.Store(resource, time.Now().Add(oneOf[time.Duration](r, 100, 500, 2000)*time.Millisecond))
+	return nil
+}
+
+func (r *run) breakAPI() error {
+	fault := oneOf(r,
+		offline.Fault{Status: http.StatusTooManyRequests, RetryAfter: time.Second},
+		offline.Fault{Status: http.StatusInternalServerError},
+		offline.Fault{Status: http.StatusServiceUnavailable},
+		offline.Fault{Delay: longestHang},
+		offline.Fault{LoseReply: true},
+		offline.Fault{LoseReply: true},
+	)
+	// A call that changes something is the likelier to leak, and far the rarer.
+	fault.Method = oneOf(r, "", http.MethodPost, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
+	fault.Times = 1 + r.rand.IntN(3)
+	r.tailnets[oneOf(r, common.DefaultTailnet, common.DefaultTailnet, secondTailnet)].Inject(fault)
+	return nil
+}
+
+// longestHang outlasts a manager that crashes, so the call takes effect under the next one.
+const longestHang = 3 * time.Second
+
+// lightFuse has the leader crash just before or just after one of its next writes.
+func (r *run) lightFuse() error {
+	leader := r.managers.awaitLeader()
+	leader.lands.Store(r.rand.IntN(2) == 0)
+	leader.fuse.Store(1 + r.rand.Int64N(30))
+	return nil
+}
+
+func (r *run) failOver() error {
+	r.managers.awaitLeader().stop()
+	return nil
+}
+
+func (r *run) stopFaults() {
+	for i := range r.managers.replicas {
+		r.managers.replicas[i].Load().fuse.Store(0)
+	}
+	for _, server := range r.tailnets {
+		server.ClearFaults()
+	}
+	r.managers.stalls.Clear()
+	r.managers.awaitLeader()
+}

@@ -1,0 +1,130 @@
+// Package faults_test changes objects of every kind at random while it breaks the manager, its caches, its children
+// and the Tailscale API. After each round it stops the faults and checks that everything comes right.
+package faults_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/test/env"
+	"github.com/tailspan/tailspan/test/offline"
+	"github.com/tailspan/tailspan/test/pki"
+)
+
+var (
+	seed       = flag.Uint64("seed", 1, "Seed of the operations, or 0 for a new one.")
+	operations = flag.Int("operations", 200, "Number of operations.")
+	perRound   = flag.Int("round", 100, "Operations between two checks.")
+	quiet      = flag.Duration("quiet", 5*time.Second, "How long nothing may be written after the last round.")
+)
+
+const (
+	secondTailnet = "second"
+	settleTime    = 2 * time.Minute
+)
+
+func TestFaults(t *testing.T) {
+	if *seed == 0 {
+		*seed = rand.Uint64()
+	}
+	env.Run(t, "Faults")
+	if t.Failed() {
+		t.Logf("Repeat the operations with: make test-random SEED=%d OPERATIONS=%d ROUND=%d", *seed, *operations, *perRound)
+	}
+}
+
+// run is one random run.
+type run struct {
+	*env.Env
+	rand      *rand.Rand
+	namespace string
+	managers  *managers
+	tailnets  map[string]*offline.Server
+
+	// wishes are the objects that exist, by name.
+	wishes      map[string]wish
+	classExists bool
+	// moves counts the changes after which an object may have other addresses, ports or devices.
+	moves map[string]int
+	held  map[holding]string
+	// foreign is what each tailnet had before Tailspan did anything.
+	foreign map[string][]string
+	done    map[string]int
+}
+
+func newRun() *run {
+	r := &run{
+		rand: rand.New(rand.NewPCG(*seed, 0)), wishes: map[string]wish{},
+		moves: map[string]int{}, held: map[holding]string{}, foreign: map[string][]string{}, done: map[string]int{},
+	}
+	r.Env = env.Start(func(e *env.Env) {
+		e.InstallGatewayCRDs("gatewayclasses", "gateways", "httproutes")
+		e.Options.Fleet.RecoveryDelay, e.Options.Fleet.SweepPeriod = 50*time.Millisecond, 2*time.Second
+	})
+	r.tailnets = map[string]*offline.Server{
+		common.DefaultTailnet: r.Tailnet, secondTailnet: r.AddTailnet(secondTailnet, offline.Options{Domain: "second.ts.net"}),
+	}
+	for name, server := range r.tailnets {
+		addForeign(name, server)
+		r.foreign[name] = outside(server)
+	}
+	r.namespace = r.NewNamespace(nil)
+	r.WebBackend(r.namespace, "web")
+	r.Create(pki.NewCA().Issue("shop.example.com").Secret(r.namespace, "shop"))
+	r.StopManager()
+	r.managers = startManagers(r.Env)
+	return r
+}
+
+var _ = It("comes right after any mix of changes and faults", func() {
+	r := newRun()
+	DeferCleanup(r.describeOnFailure)
+	for done := 0; done < *operations; {
+		r.damageRecords()
+		for end := min(done+*perRound, *operations); done < end; done++ {
+			r.step()
+		}
+		By(fmt.Sprintf("settling after %d operations with seed %d", done, *seed))
+		r.stopFaults()
+		Eventually(r.untruths, settleTime, time.Second/2).Should(BeEmpty())
+		r.repair()
+		r.expectSettled()
+		r.expectUnchanged()
+	}
+
+	By("writing nothing")
+	r.expectSilence(*quiet)
+
+	By("leaving nothing behind")
+	for _, s := range slots {
+		Eventually(r.remove).WithArguments(s).Should(Succeed())
+	}
+	r.expectSettled()
+	AddReportEntry("operations", fmt.Sprintf("seed %d: %v; %d managers ran", *seed, r.done, r.managers.started.Load()))
+})
+
+// describeOnFailure shows what the log of the managers and proxies does not.
+func (r *run) describeOnFailure() {
+	if !CurrentSpecReport().Failed() {
+		return
+	}
+	for _, s := range slots {
+		GinkgoWriter.Printf("wish: %+v\n", r.wishes[s.name])
+	}
+	for _, child := range r.AllChildren() {
+		if cm, ok := child.(*corev1.ConfigMap); ok {
+			GinkgoWriter.Printf("record %s: %.1000s\n", cm.Name, fmt.Sprint(cm.Data))
+		}
+	}
+	for name, server := range r.tailnets {
+		GinkgoWriter.Printf("writes to %s: %v\n", name, env.TailnetWrites(server))
+	}
+}

@@ -1,0 +1,130 @@
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/annotation"
+)
+
+// status is the part that the kinds have in common.
+type status struct {
+	Status struct {
+		Conditions   []metav1.Condition `json:"conditions"`
+		LoadBalancer struct {
+			Ingress []struct{} `json:"ingress"`
+		} `json:"loadBalancer"`
+	} `json:"status"`
+}
+
+func (w wish) conditionType() string {
+	switch {
+	case w.kind == gateway:
+		return "Programmed"
+	case w.kind != exposed && w.kind != egressService:
+		return common.ConditionReady
+	case w.pool == "":
+		return annotation.ConditionProxyReady
+	case w.kind == exposed:
+		return annotation.ConditionIngressConfigured
+	}
+	return annotation.ConditionEgressReady
+}
+
+// excuses returns the reasons for which an object cannot be ready, and those for which it may not be.
+func (r *run) excuses(w wish) (certain, possible []string) {
+	add := func(to *[]string, when bool, reasons ...string) {
+		if when {
+			*to = append(*to, reasons...)
+		}
+	}
+	add(&certain, w.invalid, "InvalidSpec")
+	add(&certain, w.isFleet() && w.replicas == 0, "ScaledToZero")
+	add(&certain, len(w.deviceNames()) > 0 && w.class != "" && !r.classExists, "ProxyClassMissing")
+	add(&possible, w.class != "" && !r.classExists, "ProxyClassMissing")
+	if w.pool != "" {
+		pool, exists := r.wishes[w.pool]
+		add(&certain, !exists, "PoolMissing")
+		// A pool whose class is missing keeps what it had, which may be no replica or no route to its zone.
+		halted := pool.class != "" && !r.classExists
+		add(&certain, exists && pool.replicas == 0 && !halted, "PoolNotReady")
+		add(&possible, halted, "PoolNotReady", "RoutePending", "ServiceNotApproved")
+	}
+	add(&possible, r.mayClash(w), "NameInUse")
+	return certain, possible
+}
+
+// mayClash reports whether another object may hold the name that one wants. A blocked object keeps its old name.
+func (r *run) mayClash(w wish) bool {
+	name := w.hostname
+	if w.isFleet() {
+		name += "-0"
+	}
+	if name != contested && name != replicaName {
+		return false
+	}
+	for _, other := range r.wishes {
+		if other.name != w.name && (other.hostname == name || other.hostname+"-0" == name || other.invalid || !r.classExists) {
+			return true
+		}
+	}
+	return false
+}
+
+// untruths lists the objects whose status is not what their spec and their neighbours call for.
+func (r *run) untruths() (wrong []string, err error) {
+	for _, s := range slots {
+		obj := r.object(s)
+		err := r.Client.Get(context.Background(), client.ObjectKeyFromObject(obj), obj)
+		w, wanted := r.wishes[s.name]
+		if !wanted && err == nil {
+			wrong = append(wrong, fmt.Sprintf("%s is stuck on %v: %v", s.name, obj.GetFinalizers(), obj.Object["status"]))
+		}
+		if !wanted {
+			continue
+		}
+		var have status
+		if err == nil {
+			err = runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &have)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if fault := r.judge(w, &have, obj.GetGeneration()); fault != "" {
+			wrong = append(wrong, s.name+" "+fault)
+		}
+	}
+	return wrong, nil
+}
+
+func (r *run) judge(w wish, have *status, generation int64) string {
+	certain, possible := r.excuses(w)
+	excuses := append(possible, certain...)
+	if w.kind == ingress {
+		// An Ingress has no conditions, and keeps its address through trouble.
+		if len(excuses) == 0 && len(have.Status.LoadBalancer.Ingress) == 0 {
+			return "has no address"
+		}
+		return ""
+	}
+	c := meta.FindStatusCondition(have.Status.Conditions, w.conditionType())
+	switch {
+	case c == nil || c.ObservedGeneration != generation:
+		return "has no current " + w.conditionType()
+	case c.Status == metav1.ConditionTrue && len(certain) > 0:
+		return fmt.Sprint("is ready in spite of ", certain)
+	case c.Status == metav1.ConditionTrue:
+		return ""
+	// The Gateway API has reasons of its own.
+	case c.Message != "" && (slices.Contains(excuses, c.Reason) || (w.kind == gateway && len(excuses) > 0)):
+		return ""
+	}
+	return fmt.Sprintf("says %s (%s), and only %v would be true", c.Reason, c.Message, excuses)
+}
