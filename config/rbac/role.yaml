@@ -285,6 +285,15 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - monitoring.coreos.com
+  resources:
+  - servicemonitors
+  verbs:
+  - create
+  - delete
+  - get
+  - patch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets

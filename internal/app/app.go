@@ -37,6 +37,7 @@ import (
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/observe"
 	"github.com/tailspan/tailspan/internal/tailnet"
 	configwebhook "github.com/tailspan/tailspan/internal/webhook/config"
 	connectorwebhook "github.com/tailspan/tailspan/internal/webhook/connector"
@@ -53,6 +54,8 @@ type Options struct {
 	Egress egresscontroller.Options
 	// DefaultLoadBalancer exposes LoadBalancer Services that name no class.
 	DefaultLoadBalancer bool
+	// WatchNamespaces limits the manager to these namespaces and its own. Empty means all.
+	WatchNamespaces []string
 	// ServiceAccount is the manager's own, for workload identity federation.
 	ServiceAccount string
 	// Resolver looks up the relays' load balancers. The default is the system's.
@@ -78,6 +81,9 @@ func Scheme() *runtime.Scheme {
 // New returns a manager with every controller and webhook, ready to start.
 func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options) (ctrl.Manager, error) {
 	base.Scheme, base.Cache = Scheme(), cacheOptions(o.Fleet.Namespace)
+	if len(o.WatchNamespaces) > 0 {
+		limitTo(&base, append([]string{o.Fleet.Namespace}, o.WatchNamespaces...))
+	}
 	mgr, err := ctrl.NewManager(config, base)
 	if err != nil {
 		return nil, err
@@ -99,6 +105,7 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 	return mgr, errors.Join(
 		fleets.Index(ctx, mgr.GetFieldIndexer()),
 		kube.IndexEndpoints(ctx, mgr.GetFieldIndexer()),
+		observe.Setup(mgr),
 
 		fleets.AddSweep(mgr, fleets.MarkedKeys, ingresscontroller.MarkedServices(o.Fleet.InstallationID)),
 

@@ -18,8 +18,8 @@ const ReasonPortConflict = "PortConflict"
 const defaultWireGuardPort = 41641
 
 // className resolves a spec.proxyClass value.
-func (m *Manager) className(name string) string {
-	return cmp.Or(name, m.DefaultProxyClass, common.DefaultProxyClass)
+func (o *Options) className(name string) string {
+	return cmp.Or(name, o.DefaultProxyClass, common.DefaultProxyClass)
 }
 
 // applyClass adds the fleet's ProxyClass to its plan. Only a class that someone has named must exist.

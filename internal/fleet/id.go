@@ -22,6 +22,8 @@ const (
 	LabelParentName = "tailspan.dev/parent-name"
 	// LabelMetrics marks the Services that lead to the devices' metrics.
 	LabelMetrics = "tailspan.dev/metrics"
+	// LabelMonitor, on such a Service, names the ServiceMonitor that its ProxyClass has or would have.
+	LabelMonitor = "tailspan.dev/monitor"
 
 	annotationTailnet  = "tailspan.dev/tailnet"
 	annotationTemplate = "tailspan.dev/template"

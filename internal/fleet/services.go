@@ -14,6 +14,7 @@ import (
 
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/names"
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
@@ -91,10 +92,13 @@ func (f *fleet) removeReplicaServices(ctx context.Context, index int) error {
 
 func (id ID) metricsName() string { return id.Name() + "-metrics" }
 
+// MonitorName names a ProxyClass's ServiceMonitor.
+func MonitorName(class string) string { return names.Child("proxyclass-"+class, names.MaxLabel, class) }
+
 // metricsService is headless, so that a scraper finds each Pod.
 func (p *plan) metricsService() *corev1.Service {
 	meta := p.ID.Meta(p.options.Namespace, p.ID.metricsName())
-	meta.Labels[LabelMetrics] = yes
+	meta.Labels[LabelMetrics], meta.Labels[LabelMonitor] = yes, MonitorName(p.options.className(p.ProxyClass))
 	return service(meta, p.ID.Selector(), &Service{Spec: corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
 		Ports: []corev1.ServicePort{{

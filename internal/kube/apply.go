@@ -53,6 +53,8 @@ func keyOf(obj client.Object) objectKey {
 
 func emptyLike[T client.Object](obj T) T {
 	empty, _ := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	// An unstructured object's type does not tell its kind.
+	empty.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 	return empty
 }
 

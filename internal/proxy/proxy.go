@@ -67,6 +67,7 @@ type Proxy struct {
 	state  *stateSecret
 	node   *node
 	flows  *flow.Tracker
+	gauges gauges
 	planes []plane.Plane
 	ack    routes.Ack
 }
@@ -112,7 +113,7 @@ func (p *Proxy) Run(stop context.Context) error {
 		return err
 	}
 	defer p.node.close()
-	p.flows = flow.NewTracker(p.config.Metrics)
+	p.flows, p.gauges = flow.NewTracker(p.config.Metrics), newGauges(p.config.Metrics)
 	defer p.flows.Keep(&routes.Table{})
 	env := plane.Env{
 		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
@@ -187,6 +188,8 @@ func (p *Proxy) apply(ctx context.Context, view plane.View) error {
 		}
 	}
 	p.flows.Keep(view.Table)
+	p.gauges.routes.Set(float64(len(view.Table.Routes)))
+	p.gauges.failed.Set(float64(len(failures)))
 	if p.ack.Revision != view.Table.Revision {
 		p.config.Log.Info("Serving a new route table", "revision", view.Table.Revision, "routes", len(view.Table.Routes), "failed", len(failures))
 		for id, failure := range failures {

@@ -54,6 +54,8 @@ func ProxyClass(c *configv1alpha1.ProxyClass) field.ErrorList {
 	}
 	errs = append(errs, container(path.Child("tailscaleContainer"), &pod.TailscaleContainer)...)
 	errs = append(errs, container(path.Child("tailscaleInitContainer"), &pod.TailscaleInitContainer)...)
+	monitor := configv1alpha1.Metadata{Labels: c.Spec.Metrics.ServiceMonitor.Labels}
+	errs = append(errs, metadata(field.NewPath("spec", "metrics", "serviceMonitor"), monitor)...)
 	return sorted(append(errs, classNetwork(&c.Spec)...))
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,15 @@ import (
 
 // proxyGracePeriod is shorter than a real Pod's, to keep the suites quick.
 const proxyGracePeriod = 6 * time.Second
+
+var registries sync.Map // Pod name → *prometheus.Registry
+
+// ProxyMetrics returns the metrics of the proxy in a Pod, or nil if none is running.
+func ProxyMetrics(pod string) *prometheus.Registry {
+	found, _ := registries.Load(pod)
+	registry, _ := found.(*prometheus.Registry)
+	return registry
+}
 
 type proxyProcess struct {
 	node    *Node
@@ -54,6 +64,9 @@ func (p *proxyProcess) serve(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
+	registry := prometheus.NewRegistry()
+	registries.Store(p.pod.Name, registry)
+	defer registries.CompareAndDelete(p.pod.Name, registry)
 	current := proxy.New(proxy.Config{
 		Kube: kube, Namespace: Namespace, Fleet: envOf(p.pod, routes.EnvFleet),
 		ConfigSecret: envOf(p.pod, routes.EnvConfigSecret), StateSecret: envOf(p.pod, routes.EnvStateSecret),
@@ -61,7 +74,7 @@ func (p *proxyProcess) serve(ctx context.Context) error {
 		ListenHost: Loopback(p.ips[0]).String(), DialCluster: p.node.dial,
 		// The default is a port that refuses, so that no suite can call Let's Encrypt.
 		ACME:    certs.Authority{Directory: cmp.Or(envOf(p.pod, routes.EnvACMEDirectory), "https://127.0.0.1:0"), CA: envOf(p.pod, routes.EnvACMEServerCA)},
-		Metrics: prometheus.NewRegistry(), Log: logf.Log.WithName("proxy").WithValues("pod", p.pod.Name),
+		Metrics: registry, Log: logf.Log.WithName("proxy").WithValues("pod", p.pod.Name),
 	})
 	p.current.Store(current)
 	defer p.current.Store(nil)

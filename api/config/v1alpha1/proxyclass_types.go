@@ -88,10 +88,30 @@ type PortRange struct {
 func (r PortRange) Last() int32 { return max(r.Port, r.EndPort) }
 
 // Metrics holds settings for a device's metrics.
+// +kubebuilder:validation:XValidation:rule="!has(self.serviceMonitor) || !has(self.serviceMonitor.enable) || !self.serviceMonitor.enable || (has(self.enable) && self.enable)",message="must be true for a ServiceMonitor; set it, or turn off serviceMonitor.enable",fieldPath=".enable"
 type Metrics struct {
 	// Enable serves /metrics on port 9002 of each Pod, without authentication, behind a headless Service.
 	// +optional
 	Enable bool `json:"enable,omitempty"`
+
+	// ServiceMonitor has the Prometheus Operator scrape those Services.
+	// +optional
+	ServiceMonitor ServiceMonitor `json:"serviceMonitor,omitzero"`
+}
+
+// ConditionServiceMonitorReady is true once a ProxyClass that asks for a ServiceMonitor has one.
+const ConditionServiceMonitorReady = "ServiceMonitorReady"
+
+// ServiceMonitor describes the one ServiceMonitor of a class.
+type ServiceMonitor struct {
+	// Enable creates it in Tailspan's namespace, as soon as the cluster has that kind.
+	// +optional
+	Enable bool `json:"enable,omitempty"`
+
+	// Labels are put on it, for a Prometheus that selects by label.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Metadata is added to an object that Tailspan creates. Keys under tailspan.dev/ are reserved.

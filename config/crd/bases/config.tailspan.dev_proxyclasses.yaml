@@ -59,7 +59,29 @@ spec:
                     description: Enable serves /metrics on port 9002 of each Pod,
                       without authentication, behind a headless Service.
                     type: boolean
+                  serviceMonitor:
+                    description: ServiceMonitor has the Prometheus Operator scrape
+                      those Services.
+                    properties:
+                      enable:
+                        description: Enable creates it in Tailspan's namespace, as
+                          soon as the cluster has that kind.
+                        type: boolean
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels are put on it, for a Prometheus that selects
+                          by label.
+                        maxProperties: 64
+                        type: object
+                    type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .enable
+                  message: must be true for a ServiceMonitor; set it, or turn off
+                    serviceMonitor.enable
+                  rule: '!has(self.serviceMonitor) || !has(self.serviceMonitor.enable)
+                    || !self.serviceMonitor.enable || (has(self.enable) && self.enable)'
               statefulSet:
                 description: StatefulSet shapes each replica's StatefulSet and Pod.
                 properties:

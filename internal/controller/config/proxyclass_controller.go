@@ -2,7 +2,9 @@ package config
 
 import (
 	"context"
+	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/tailspan/tailspan/api/common"
@@ -24,7 +26,26 @@ func (r *classReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 	}
 	before := class.DeepCopy()
 	class.Status.ObservedGeneration = class.Generation
-	r.fleets.Reporter.Set(class, &class.Status.Conditions, common.ConditionReady,
-		condition.Invalid(validate.ProxyClass(class)), reasonClassValid, "the settings are valid")
-	return ctrl.Result{}, kube.PatchStatus(ctx, r.fleets.Client, class, before)
+	invalid := condition.Invalid(validate.ProxyClass(class))
+	r.fleets.Reporter.Set(class, &class.Status.Conditions, common.ConditionReady, invalid, reasonClassValid, "the settings are valid")
+	var result ctrl.Result
+	if invalid == nil && class.DeletionTimestamp == nil {
+		result = r.monitor(ctx, class)
+	}
+	return result, kube.PatchStatus(ctx, r.fleets.Client, class, before)
+}
+
+// monitor keeps the ServiceMonitor and its condition. That kind may not exist to be watched, so the resync repairs it.
+func (r *classReconciler) monitor(ctx context.Context, class *configv1alpha1.ProxyClass) ctrl.Result {
+	problem := r.syncMonitor(ctx, class)
+	if problem == nil && !class.Spec.Metrics.ServiceMonitor.Enable {
+		meta.RemoveStatusCondition(&class.Status.Conditions, configv1alpha1.ConditionServiceMonitorReady)
+		return ctrl.Result{}
+	}
+	r.fleets.Reporter.Set(class, &class.Status.Conditions, configv1alpha1.ConditionServiceMonitorReady, problem, reasonMonitorCreated,
+		fmt.Sprintf("ServiceMonitor %s/%s selects the devices", r.fleets.Namespace, fleet.MonitorName(class.Name)))
+	if problem != nil {
+		return ctrl.Result{RequeueAfter: problem.RetryAfter}
+	}
+	return ctrl.Result{RequeueAfter: r.fleets.Resync}
 }

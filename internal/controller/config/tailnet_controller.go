@@ -65,7 +65,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, fleets *fleet.Manager) error {
 	if err != nil {
 		return err
 	}
-	return ctrl.NewControllerManagedBy(mgr).For(&configv1alpha1.ProxyClass{}).Complete(&classReconciler{fleets})
+	classes := &classReconciler{fleets}
+	return ctrl.NewControllerManagedBy(mgr).For(&configv1alpha1.ProxyClass{}).
+		Watches(crdMetadata(), handler.EnqueueRequestsFromMapFunc(classes.classesOfCRD)).
+		Complete(classes)
 }
 
 type tailnetReconciler struct {

@@ -32,6 +32,7 @@ type web struct {
 	issuer    *certs.Issuer
 	funnel    funnel
 	responses *prometheus.CounterVec
+	expiries  expiries
 	recheck   *time.Timer
 
 	served  []httpproxy.Route
@@ -44,8 +45,8 @@ func newWeb(env plane.Env) *web {
 	w := &web{env: env, keys: certs.Keys{Secrets: secrets, Fleet: env.Fleet}, recheck: time.AfterFunc(recheckInterval, env.Refresh)}
 	w.recheck.Stop()
 	w.responses = prometheus.NewCounterVec(
-		prometheus.CounterOpts{Name: "tailspan_proxy_http_responses_total", Help: "HTTP responses, by status code."}, []string{"route", "code"})
-	env.Metrics.MustRegister(w.responses)
+		prometheus.CounterOpts{Name: "tailspan_proxy_http_responses_total", Help: "HTTP responses, by status code."}, []string{labelRoute, "code"})
+	env.Metrics.MustRegister(w.responses, &w.expiries)
 	w.issuer = certs.NewIssuer(certs.Options{
 		Authority: env.ACME, Secrets: secrets, Secret: routes.ACMESecret(env.Fleet), Replica: env.Replica,
 		SetDNS: env.Local.SetDNS, Changed: env.Refresh, Log: env.Log,
@@ -136,10 +137,11 @@ func (w *web) apply(ctx context.Context, view plane.View, hosted map[string][]ne
 	}
 	for _, route := range w.served {
 		if _, kept := view.Table.Route(route.ID); !kept {
-			w.responses.DeletePartialMatch(prometheus.Labels{"route": route.ID})
+			w.responses.DeletePartialMatch(prometheus.Labels{labelRoute: route.ID})
 		}
 	}
 	w.served = all
+	w.expiries.set(all, w.issuer.Certificate)
 	return failures
 }
 

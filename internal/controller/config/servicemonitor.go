@@ -1,0 +1,97 @@
+package config
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+)
+
+// +kubebuilder:rbac:groups=monitoring.coreos.com,namespace=system,resources=servicemonitors,verbs=get;create;patch;delete
+
+// The reasons of a ProxyClass's ServiceMonitorReady condition.
+const (
+	reasonMonitorCreated = "ServiceMonitorCreated"
+	reasonMonitorNoCRD   = "ServiceMonitorCRDMissing"
+	reasonMonitorFailed  = "ServiceMonitorFailed"
+)
+
+const (
+	monitorCRD = "servicemonitors.monitoring.coreos.com"
+	// monitorRetry also covers the moment between a CRD's creation and the API server's serving it.
+	monitorRetry = 5 * time.Second
+)
+
+func crdMetadata() *metav1.PartialObjectMetadata {
+	crd := &metav1.PartialObjectMetadata{}
+	crd.SetGroupVersionKind(kube.CRDKind)
+	return crd
+}
+
+// classesOfCRD wakes every class when the Prometheus Operator comes or goes.
+func (r *classReconciler) classesOfCRD(ctx context.Context, crd client.Object) []reconcile.Request {
+	var list configv1alpha1.ProxyClassList
+	if crd.GetName() != monitorCRD || r.fleets.Client.List(ctx, &list, client.UnsafeDisableDeepCopy) != nil {
+		return nil
+	}
+	requests := make([]reconcile.Request, len(list.Items))
+	for i := range list.Items {
+		requests[i].Name = list.Items[i].Name
+	}
+	return requests
+}
+
+// syncMonitor applies or deletes the class's one ServiceMonitor.
+func (r *classReconciler) syncMonitor(ctx context.Context, class *configv1alpha1.ProxyClass) *condition.Problem {
+	wanted := class.Spec.Metrics.ServiceMonitor.Enable
+	err := r.fleets.Client.Get(ctx, client.ObjectKey{Name: monitorCRD}, crdMetadata())
+	switch {
+	case err == nil:
+		err = r.fleets.Applier.Ensure(ctx, serviceMonitor(class, r.fleets.Namespace), wanted)
+	case client.IgnoreNotFound(err) != nil:
+	case wanted:
+		return condition.Failure(reasonMonitorNoCRD,
+			"the cluster has no ServiceMonitor kind; install the Prometheus Operator, or turn off spec.metrics.serviceMonitor.enable")
+	default:
+		return nil
+	}
+	if err != nil {
+		return condition.Failure(reasonMonitorFailed, "%v", err).Retry(monitorRetry)
+	}
+	return nil
+}
+
+// serviceMonitor selects the metrics Services of the class's fleets. The garbage collector removes it with the class.
+func serviceMonitor(class *configv1alpha1.ProxyClass, namespace string) *unstructured.Unstructured {
+	copyLabel := func(suffix string) map[string]any {
+		return map[string]any{
+			"action": "replace", "sourceLabels": []any{"__meta_kubernetes_service_label_tailspan_dev_" + suffix}, "targetLabel": suffix,
+		}
+	}
+	name := fleet.MonitorName(class.Name)
+	monitor := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "monitoring.coreos.com/v1", "kind": "ServiceMonitor",
+		"spec": map[string]any{
+			"selector": map[string]any{"matchLabels": map[string]any{fleet.LabelMonitor: name}},
+			"endpoints": []any{map[string]any{
+				"port": "metrics", "relabelings": []any{copyLabel("parent_kind"), copyLabel("parent_namespace"), copyLabel("parent_name")},
+			}},
+		},
+	}}
+	monitor.SetNamespace(namespace)
+	monitor.SetName(name)
+	monitor.SetLabels(labels.Merge(class.Spec.Metrics.ServiceMonitor.Labels, labels.Set{kube.LabelManagedBy: kube.ManagedBy}))
+	monitor.SetOwnerReferences([]metav1.OwnerReference{{
+		APIVersion: configv1alpha1.GroupVersion.String(), Kind: "ProxyClass", Name: class.Name, UID: class.UID,
+	}})
+	return monitor
+}
