@@ -9,10 +9,12 @@ RUN go mod download
 COPY api api
 COPY cmd cmd
 COPY internal internal
+ARG VERSION
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
 RUN --mount=type=cache,target=/root/.cache/go-build \
-    go build -trimpath -ldflags '-s -w' -o /out/manager ./cmd && \
-    go build -trimpath -ldflags '-s -w' -o /out/proxy ./cmd/proxy
+    ldflags="-s -w -X github.com/tailspan/tailspan/internal/version.version=$VERSION" && \
+    go build -trimpath -ldflags "$ldflags" -o /out/manager ./cmd && \
+    go build -trimpath -ldflags "$ldflags" -o /out/proxy ./cmd/proxy
 RUN mkdir -p /out/etc/ssl/certs && mkdir -m 1777 /out/tmp && \
     cp /etc/ssl/certs/ca-certificates.crt /out/etc/ssl/certs/ && \
     echo 'nonroot:x:65532:65532::/tmp:/sbin/nologin' >/out/etc/passwd

@@ -2,6 +2,8 @@
 IMG ?= tailspan:dev
 # OVERLAY is the kustomization that deploy applies.
 OVERLAY ?= config/default
+# VERSION is what --version prints. Blank leaves that to Go.
+VERSION ?=
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 KIND_CLUSTER ?= tailspan
@@ -18,11 +20,16 @@ CONTROLLER_TOOLS_VERSION := v0.23.0
 KUSTOMIZE_VERSION := v5.8.2
 GOLANGCI_LINT_VERSION := v2.15.0
 KIND_VERSION := v0.33.0
+CRD_REF_DOCS_VERSION := v0.2.0
+HELM_VERSION := 4.2.0
+PROMETHEUS_VERSION := 2.34.0
 TAILSCALE_VERSION := $(shell awk '$$1 == "tailscale.com" { print $$2 }' go.mod)
 
 # Suites behind these tags need the local cluster.
 CLUSTER_TAGS := e2e,bench,conformance
 GENERATE_PATHS := ./api/...;./internal/...;./cmd/...
+
+LDFLAGS := -X github.com/tailspan/tailspan/internal/version.version=$(VERSION)
 
 export CGO_ENABLED := 0
 export CONTAINER_TOOL KUBECTL FOCUS
@@ -53,6 +60,10 @@ manifests: controller-gen ## Generate the CRDs, RBAC roles and webhook configura
 generate: controller-gen ## Generate the DeepCopy methods.
 	bin/controller-gen object paths="./api/..."
 
+.PHONY: api-docs
+api-docs: crd-ref-docs ## Generate docs/api.md.
+	hack/api-docs >docs/api.md
+
 .PHONY: verify-generated
 verify-generated: ## Fail if a generated file is out of date.
 	hack/verify-generated
@@ -70,7 +81,7 @@ lint: golangci-lint ## Run golangci-lint, on tests too.
 	bin/golangci-lint run
 
 .PHONY: test
-test: envtest ## Run the unit and envtest suites. Needs no root and no cluster.
+test: envtest kustomize helm prometheus ## Run the unit and envtest suites. Needs no root and no cluster.
 	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -timeout 20m ./...
 
 .PHONY: test-random
@@ -93,7 +104,7 @@ demo: dev-up ## Show a Connector and an exposed Service carrying traffic.
 	@hack/demo
 
 .PHONY: test-e2e
-test-e2e: ## Run the end-to-end suite. FOCUS=regexp narrows it.
+test-e2e: helm ## Run the end-to-end suite. FOCUS=regexp narrows it.
 	@test/cluster/with go test -tags e2e -count=1 -timeout 40m ./test/e2e -v \
 		-ginkgo.v -ginkgo.silence-skips -ginkgo.no-color -ginkgo.label-filter '$(LABELS)' $${FOCUS:+"-ginkgo.focus=$$FOCUS"}
 
@@ -113,12 +124,12 @@ conformance: ## Run the Gateway API conformance suite. FOCUS=regexp narrows it.
 
 .PHONY: build
 build: ## Build the manager and the proxy into bin/.
-	go build -o bin/manager ./cmd
-	go build -o bin/proxy ./cmd/proxy
+	go build -ldflags "$(LDFLAGS)" -o bin/manager ./cmd
+	go build -ldflags "$(LDFLAGS)" -o bin/proxy ./cmd/proxy
 
 .PHONY: docker-build
 docker-build: ## Build the image IMG.
-	$(CONTAINER_TOOL) build -t "$(IMG)" .
+	$(CONTAINER_TOOL) build --build-arg VERSION="$(VERSION)" -t "$(IMG)" .
 
 .PHONY: docker-push
 docker-push: ## Push the image IMG.
@@ -128,6 +139,10 @@ docker-push: ## Push the image IMG.
 build-installer: kustomize ## Write the whole installation, with IMG, to dist/install.yaml.
 	mkdir -p dist
 	hack/render "$(OVERLAY)" "$(IMG)" > dist/install.yaml
+
+.PHONY: build-chart
+build-chart: helm ## Package the Helm chart, for IMG and VERSION, into dist/.
+	hack/package-chart "$(VERSION)" "$(IMG)"
 
 ##@ Deployment (to the cluster that the kubeconfig names)
 
@@ -164,6 +179,18 @@ golangci-lint: ## Install golangci-lint.
 .PHONY: kind
 kind: ## Install kind.
 	@hack/install-tool $(KIND_VERSION) sigs.k8s.io/kind
+
+.PHONY: helm
+helm: ## Install Helm.
+	@hack/install-program helm kubernetes-helm=$(HELM_VERSION)
+
+.PHONY: prometheus
+prometheus: ## Install Prometheus, which tests the alerts and the dashboard.
+	@hack/install-program prometheus prometheus=$(PROMETHEUS_VERSION)
+
+.PHONY: crd-ref-docs
+crd-ref-docs: ## Install crd-ref-docs.
+	@hack/install-tool $(CRD_REF_DOCS_VERSION) github.com/elastic/crd-ref-docs
 
 .PHONY: tailscale
 tailscale: ## Install the stock tailscale, tailscaled and containerboot.

@@ -24,11 +24,14 @@ import (
 	"github.com/tailspan/tailspan/internal/version"
 )
 
+const leaderLease = "manager.tailspan.dev"
+
 type settings struct {
 	app         app.Options
 	manager     ctrl.Options
 	certificate app.Certificate
 	log         zap.Options
+	namespaces  string
 	version     bool
 }
 
@@ -49,6 +52,8 @@ func (s *settings) parse() {
 		"How often each tailnet is searched for this installation's orphaned keys and Tailscale Services, or 0 for never.")
 	flag.DurationVar(&fleet.RecoveryDelay, "recovery-delay", 15*time.Second,
 		"Least time between two attempts to bring a device back. It doubles with each, up to ten minutes.")
+	flag.StringVar(&s.namespaces, "watch-namespaces", os.Getenv("WATCH_NAMESPACES"),
+		"Namespaces to serve besides the manager's own, separated by commas. Blank means all.")
 	flag.BoolVar(&s.app.DefaultLoadBalancer, "default-load-balancer", false, "Expose LoadBalancer Services that name no class.")
 	flag.StringVar(&s.app.Egress.ClusterDomain, "cluster-domain", "",
 		"The cluster's DNS domain. Default: the one in the search list of /etc/resolv.conf, or else cluster.local.")
@@ -61,10 +66,10 @@ func (s *settings) parse() {
 	flag.StringVar(&s.manager.PprofBindAddress, "pprof-bind-address", "", "Address of Go's profiler, which has no authentication.")
 
 	flag.StringVar(&s.certificate.Dir, "webhook-cert-dir", "/etc/webhook", "Directory of the webhooks' tls.crt and tls.key.")
-	flag.StringVar(&s.certificate.Secret.Name, "webhook-secret", "",
+	flag.StringVar(&s.certificate.Secret.Name, "webhook-secret", os.Getenv("WEBHOOK_SECRET"),
 		"Secret in which the manager keeps its own webhook certificate. Blank serves the one in --webhook-cert-dir.")
-	flag.StringVar(&s.certificate.Service, "webhook-service", "tailspan-webhook-service", "Service in front of the webhooks.")
-	flag.StringVar(&s.certificate.Configuration, "webhook-configuration", "tailspan-validating-webhook-configuration",
+	flag.StringVar(&s.certificate.Service, "webhook-service", os.Getenv("WEBHOOK_SERVICE"), "Service in front of the webhooks.")
+	flag.StringVar(&s.certificate.Configuration, "webhook-configuration", os.Getenv("WEBHOOK_CONFIGURATION"),
 		"ValidatingWebhookConfiguration that must trust the certificate.")
 	flag.BoolVar(&s.version, "version", false, "Print the version and exit.")
 	s.log.BindFlags(flag.CommandLine)
@@ -73,6 +78,9 @@ func (s *settings) parse() {
 }
 
 func main() {
+	if len(os.Args) > 1 && hooks[os.Args[1]] != nil {
+		os.Exit(runHook(os.Args[1], os.Args[2:]))
+	}
 	var s settings
 	s.parse()
 	if s.version {
@@ -98,23 +106,30 @@ func run(s *settings) error {
 	if err := s.app.Egress.Complete("/etc/resolv.conf"); err != nil {
 		return fmt.Errorf("--cluster-domain: %w", err)
 	}
+	selfIssued := s.certificate.Secret.Name != ""
+	if selfIssued && (s.certificate.Service == "" || s.certificate.Configuration == "") {
+		return errors.New("--webhook-secret needs --webhook-service and --webhook-configuration")
+	}
+	var err error
+	if s.app.WatchNamespaces, err = app.ParseNamespaces(s.namespaces); err != nil {
+		return fmt.Errorf("--watch-namespaces: %w", err)
+	}
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return err
 	}
 	// HTTP/2 would open both servers to stream-reset floods, and neither needs it.
 	http1 := func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} }
-	hooks := webhook.Options{CertDir: s.certificate.Dir, TLSOpts: []func(*tls.Config){http1}}
-	selfIssued := s.certificate.Secret.Name != ""
+	server := webhook.Options{CertDir: s.certificate.Dir, TLSOpts: []func(*tls.Config){http1}}
 	if selfIssued {
-		hooks.TLSOpts = append(hooks.TLSOpts, s.certificate.Serve)
+		server.TLSOpts = append(server.TLSOpts, s.certificate.Serve)
 	}
-	s.manager.WebhookServer = webhook.NewServer(hooks)
+	s.manager.WebhookServer = webhook.NewServer(server)
 	s.manager.Metrics = metricsserver.Options{
 		BindAddress: s.manager.Metrics.BindAddress, CertDir: s.manager.Metrics.CertDir, SecureServing: true,
 		FilterProvider: filters.WithAuthenticationAndAuthorization, TLSOpts: []func(*tls.Config){http1},
 	}
-	s.manager.LeaderElectionID, s.manager.LeaderElectionNamespace = "manager.tailspan.dev", s.app.Fleet.Namespace
+	s.manager.LeaderElectionID, s.manager.LeaderElectionNamespace = leaderLease, s.app.Fleet.Namespace
 	s.manager.LeaderElectionReleaseOnCancel = true
 
 	ctx := ctrl.SetupSignalHandler()

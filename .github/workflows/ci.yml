@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -28,3 +29,13 @@ jobs:
         with:
           name: cluster-logs
           path: ${{ runner.temp }}/logs.tar.gz
+
+  api-docs:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: make api-docs && git diff --exit-code docs/api.md

@@ -4,6 +4,7 @@ metadata:
   name: metrics-service
   namespace: system
   labels:
+    app.kubernetes.io/component: metrics
     control-plane: controller-manager
 spec:
   selector:

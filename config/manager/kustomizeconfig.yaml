@@ -2,3 +2,20 @@
 images:
   - kind: Deployment
     path: spec/template/spec/containers/env/value
+# Makes any name prefix reach WEBHOOK_SERVICE, WEBHOOK_SECRET and WEBHOOK_CONFIGURATION.
+nameReference:
+  - kind: Service
+    version: v1
+    fieldSpecs:
+      - kind: Deployment
+        path: spec/template/spec/containers/env/value
+  - kind: Secret
+    version: v1
+    fieldSpecs:
+      - kind: Deployment
+        path: spec/template/spec/containers/env/value
+  - kind: ValidatingWebhookConfiguration
+    group: admissionregistration.k8s.io
+    fieldSpecs:
+      - kind: Deployment
+        path: spec/template/spec/containers/env/value

@@ -37,9 +37,6 @@ spec:
             - --leader-elect
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8443
-            - --webhook-service=tailspan-webhook-service
-            - --webhook-secret=tailspan-webhook-cert
-            - --webhook-configuration=tailspan-validating-webhook-configuration
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -53,6 +50,12 @@ spec:
               value: tailspan:dev
             - name: TAILSCALE_IMAGE
               value: tailscale/tailscale:v1.102.5
+            - name: WEBHOOK_SERVICE
+              value: webhook-service
+            - name: WEBHOOK_SECRET
+              value: webhook-cert
+            - name: WEBHOOK_CONFIGURATION
+              value: validating-webhook-configuration
           ports:
             - name: health
               containerPort: 8081

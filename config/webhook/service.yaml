@@ -3,6 +3,8 @@ kind: Service
 metadata:
   name: webhook-service
   namespace: system
+  labels:
+    control-plane: controller-manager
 spec:
   selector:
     control-plane: controller-manager

@@ -86,7 +86,8 @@ on_node() { nsenter --target "$(pid_of node)" --net "${DIRECT[@]}" KUBECONFIG="$
 # on_peer TAILNET COMMAND...
 on_peer() { nsenter --target "$(pid_of "peer-$1")" --net --mount --wd="$PWD" "${DIRECT[@]}" PATH="/run/bin:$PATH" "${@:2}"; }
 
-kubectl() { on_node kubectl --kubeconfig "$STATE/kubeconfig" --cache-dir "$STATE/kubectl-cache" "$@"; }
+# It has no flags of its own, because kubectl takes none before a plugin's name.
+kubectl() { on_node KUBECACHEDIR="$STATE/kubectl-cache" kubectl "$@"; }
 
 ctr() {
 	local pid

@@ -1,0 +1,1 @@
+../../../config/webhook/manifests.yaml
