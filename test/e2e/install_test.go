@@ -64,8 +64,11 @@ subjects: [{kind: ServiceAccount, namespace: %[1]s, name: reader}]`, namespace))
 
 // scrape returns the status line and body of the manager's metrics.
 func scrape(ctx context.Context, token string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet,
-		"https://tailspan-metrics-service."+bed.Namespace+".svc.cluster.local:8443/metrics", nil)
+	return scrapeAt(ctx, "tailspan-metrics-service."+bed.Namespace, token)
+}
+
+func scrapeAt(ctx context.Context, service, token string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+service+".svc.cluster.local:8443/metrics", nil)
 	if err != nil {
 		return "", err
 	}

@@ -1,0 +1,76 @@
+package install_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/tailspan/tailspan/test/bed"
+)
+
+var _ = Describe("As a remote base, under another namespace and name prefix,", Ordered, ContinueOnFailure, func() {
+	var remote bed.Remote
+
+	BeforeAll(func(ctx context.Context) {
+		addStandInCRDs()
+		var err error
+		remote, err = bed.Publish(ctx, inRepo(), GinkgoT().TempDir())
+		Expect(err).NotTo(HaveOccurred())
+	})
+
+	// The chart's templates work out every name by themselves, so each of the two checks the other's references.
+	expectLikeChart := func(ctx context.Context, kustomization, values string) manifest {
+		GinkgoHelper()
+		path := write("kustomization.yaml", "namespace: elsewhere\nnamePrefix: my-\n"+kustomization)
+		built := parse(run(tool("kustomize"), "build", filepath.Dir(path)))
+		built.expectAccepted(ctx)
+		chart := parse(template(values, "--no-hooks"))
+		Expect(built).To(HaveKey("Namespace elsewhere"))
+		chart["Namespace elsewhere"] = built["Namespace elsewhere"]
+		Expect(slices.Collect(maps.Keys(chart))).To(ConsistOf(slices.Collect(maps.Keys(built))))
+		for key, obj := range built {
+			Expect(chart[key].Object).To(BeComparableTo(obj.Object), "%s differs between charts/tailspan and config", key)
+		}
+		return built
+	}
+
+	// overlays has the values that make the chart the same as each.
+	overlays := map[string]string{
+		"kind":           "image: {pullPolicy: Never}",
+		"ha":             "replicas: 2",
+		"kernel-mode":    "",
+		"cert-manager":   "certManager: {enabled: true}",
+		"prometheus":     "prometheus: {enabled: true}",
+		"network-policy": "networkPolicy: {enabled: true}",
+	}
+
+	It("no overlay goes untested", func() {
+		Expect(os.ReadDir(inRepo("config", "overlays"))).To(HaveEach(HaveField("Name()", BeKeyOf(overlays))))
+	})
+
+	for _, name := range slices.Sorted(maps.Keys(overlays)) {
+		It(name+" is accepted, and equals the chart", func(ctx context.Context) {
+			built := expectLikeChart(ctx, fmt.Sprintf("resources: [%q]", remote.URL("overlays/"+name)), overlays[name])
+			level := "restricted"
+			if name == "kernel-mode" {
+				level = "privileged"
+			}
+			Expect(built["Namespace elsewhere"].GetLabels()).To(HaveKeyWithValue("pod-security.kubernetes.io/enforce", level))
+		})
+	}
+
+	It("the components combine", func(ctx context.Context) {
+		kustomization, values := fmt.Sprintf("resources: [%q]\ncomponents:\n", remote.URL("default")), ""
+		for _, name := range []string{"ha", "cert-manager", "prometheus", "network-policy"} {
+			kustomization += fmt.Sprintf("- %q\n", remote.URL("components/"+name))
+			values += overlays[name] + "\n"
+		}
+		expectLikeChart(ctx, kustomization, values)
+	})
+})
