@@ -13,6 +13,17 @@ import (
 	"github.com/tailspan/tailspan/test/bed"
 )
 
+// allowKernelMode does what the kernel-mode overlay does, until the spec ends.
+func allowKernelMode(ctx context.Context) {
+	GinkgoHelper()
+	enforce := func(ctx context.Context, level string) {
+		patch(ctx, fromYAML(&corev1.Namespace{}, "metadata: {name: %s}", bed.Namespace),
+			"metadata: {labels: {pod-security.kubernetes.io/enforce: %s}}", level)
+	}
+	DeferCleanup(enforce, "restricted")
+	enforce(ctx, "privileged")
+}
+
 var _ = Describe("A Connector in kernel mode", func() {
 	It("says what its namespace must allow, and then forwards through a TUN device with NET_ADMIN alone", func(ctx context.Context) {
 		expectClosed(ctx, peer, web.URL())
@@ -21,12 +32,7 @@ var _ = Describe("A Connector in kernel mode", func() {
 		Eventually(ctx, conditionOf).WithArguments(router, "Ready").Should(
 			And(HaveField("Reason", "PodRejected"), HaveField("Message", ContainSubstring("enforce=privileged"))))
 
-		enforce := func(ctx context.Context, level string) {
-			patch(ctx, fromYAML(&corev1.Namespace{}, "metadata: {name: %s}", bed.Namespace),
-				"metadata: {labels: {pod-security.kubernetes.io/enforce: %s}}", level)
-		}
-		DeferCleanup(enforce, "restricted")
-		enforce(ctx, "privileged")
+		allowKernelMode(ctx)
 		expectReady(ctx, router)
 
 		pod := &podsOf(ctx, bed.Parent("Connector", "", "tun"))[0]
