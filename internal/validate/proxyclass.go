@@ -25,6 +25,11 @@ var reservedEnv = []string{
 	"TS_DEST_IP", "TS_TAILNET_TARGET_IP", "TS_TAILNET_TARGET_FQDN",
 }
 
+// IsReservedEnv reports whether a ProxyClass may not set a variable.
+func IsReservedEnv(name string) bool {
+	return slices.Contains(reservedEnv, name) || strings.HasPrefix(name, "TAILSPAN_")
+}
+
 // ProxyClass checks a ProxyClass. The API server has the last word on a Pod, and is asked before one is replaced.
 func ProxyClass(c *configv1alpha1.ProxyClass) field.ErrorList {
 	path, pod := field.NewPath("spec", "statefulSet"), &c.Spec.StatefulSet.Pod
@@ -90,7 +95,7 @@ func container(path *field.Path, c *configv1alpha1.Container) field.ErrorList {
 		switch {
 		case len(validation.IsEnvVarName(env.Name)) > 0:
 			errs = append(errs, field.Invalid(at, env.Name, "use letters, digits, '_', '-' and '.', and do not start with a digit"))
-		case slices.Contains(reservedEnv, env.Name) || strings.HasPrefix(env.Name, "TAILSPAN_"):
+		case IsReservedEnv(env.Name):
 			errs = append(errs, field.Invalid(at, env.Name, "Tailspan controls this setting; remove the variable"))
 		case seen[env.Name]:
 			errs = append(errs, field.Invalid(at, env.Name, "is set twice; remove one"))

@@ -101,11 +101,13 @@ func (c *Cluster) ManagerDown(ctx context.Context) (string, error) {
 	case err != nil:
 		return "", err
 	case d == nil:
-		return fmt.Sprintf("there is no manager in namespace %s; install Tailspan, or name its namespace with --tailspan-namespace", c.Namespace), nil
+		return fmt.Sprintf("there is no manager in namespace %s; install Tailspan, or name its namespace with --tailspan-namespace",
+			c.Namespace), nil
 	case d.Spec.Replicas != nil && *d.Spec.Replicas == 0:
 		return fmt.Sprintf("the manager is scaled to zero; run `kubectl -n %s scale deployment/%s --replicas=1`", d.Namespace, d.Name), nil
 	case d.Status.AvailableReplicas == 0:
-		return fmt.Sprintf("the manager has no Pod that is ready; run `kubectl -n %s describe pods -l control-plane=controller-manager`", d.Namespace), nil
+		return fmt.Sprintf("the manager has no Pod that is ready; run `kubectl -n %s describe pods -l control-plane=controller-manager`",
+			d.Namespace), nil
 	}
 	return "", nil
 }

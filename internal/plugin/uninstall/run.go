@@ -62,7 +62,8 @@ func (p *Plan) emptyTailnets(ctx context.Context) error {
 		if len(left) == 0 {
 			return "", nil
 		}
-		return strings.Join(append([]string{fmt.Sprintf("%d things to leave the tailnet, the first being %s", len(left), left[0])}, blockers...), ". "), nil
+		pending := fmt.Sprintf("%d things to leave the tailnet, the first being %s", len(left), left[0])
+		return strings.Join(append([]string{pending}, blockers...), ". "), nil
 	})
 	if err != nil {
 		return fmt.Errorf("%w. %s", err, retainHint)

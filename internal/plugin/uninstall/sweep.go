@@ -76,7 +76,8 @@ func (p *Plan) clearStatus(ctx context.Context, obj client.Object) error {
 	before, _ := obj.DeepCopyObject().(client.Object)
 	switch v := obj.(type) {
 	case *corev1.Service:
-		for _, conditionType := range []string{annotation.ConditionProxyReady, annotation.ConditionIngressConfigured, annotation.ConditionEgressReady} {
+		for _, conditionType := range []string{annotation.ConditionProxyReady, annotation.ConditionIngressConfigured,
+			annotation.ConditionEgressReady} {
 			meta.RemoveStatusCondition(&v.Status.Conditions, conditionType)
 		}
 		// A Service that was exposed by annotation may have a cloud's load balancer too.
@@ -116,7 +117,8 @@ func (p *Plan) sweepChildren(ctx context.Context) error {
 			return err
 		}
 		for _, identity := range identities {
-			p.say("  left Secret %s/%s, which holds the identity of a device that may be on the tailnet", identity.GetNamespace(), identity.GetName())
+			p.say("  left Secret %s/%s, which holds the identity of a device that may be on the tailnet",
+				identity.GetNamespace(), identity.GetName())
 		}
 	}
 	if children = append(children, others...); len(children) > 0 {
@@ -124,7 +126,8 @@ func (p *Plan) sweepChildren(ctx context.Context) error {
 	}
 	// The ID marks the Tailscale Services that stay.
 	if !p.Retain {
-		children = append(children, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: p.cluster.Namespace, Name: fleet.InstallationConfigMap}})
+		children = append(children, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: p.cluster.Namespace,
+			Name: fleet.InstallationConfigMap}})
 	}
 	return p.cluster.Delete(ctx, children...)
 }

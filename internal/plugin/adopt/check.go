@@ -1,0 +1,230 @@
+package adopt
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"tailscale.com/ipn"
+
+	"github.com/tailspan/tailspan/api/common"
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/destination"
+	"github.com/tailspan/tailspan/internal/expose"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/plugin/cluster"
+	"github.com/tailspan/tailspan/internal/plugin/migrate"
+	"github.com/tailspan/tailspan/internal/tailnet"
+	ingresses "github.com/tailspan/tailspan/internal/translate/ingress"
+)
+
+// check finds what would otherwise go wrong only after an old proxy has been stopped.
+func (p *Plan) check(ctx context.Context) error {
+	running, err := p.official.running(ctx, p.cluster)
+	down, downErr := p.cluster.ManagerDown(ctx)
+	if err = cmp.Or(err, downErr); err != nil || len(p.Steps) == 0 {
+		return err
+	}
+	for _, blocker := range []string{running, down} {
+		if blocker != "" {
+			p.block("%s", blocker)
+		}
+	}
+	for _, step := range p.Steps {
+		if step.manifest != nil && down == "" {
+			if err := p.cluster.Client.Create(ctx, step.manifest.DeepCopy(), client.DryRunAll); err != nil {
+				p.block("%s would be refused: %v", step.Object, err)
+			}
+		}
+		if step.target.Direction != "" && step.target.Pool == "" {
+			p.checkDevices(step)
+		}
+		if step.target.Kind == cluster.KindIngressPool {
+			err = cmp.Or(err, p.findOperatorID(ctx, step))
+		}
+	}
+	return cmp.Or(err, p.checkDefaultLoadBalancer(ctx))
+}
+
+// planned returns an object as it will be once the steps have run, or nil.
+func (p *Plan) planned(ref kube.Ref) *cluster.Object {
+	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.target.Ref == ref && s.Creates }); i >= 0 {
+		return &p.Steps[i].target
+	}
+	return p.existing(ref)
+}
+
+func (p *Plan) checkDevices(step *Step) {
+	settings := step.target.Settings
+	name := common.TailnetName(settings.Tailnet)
+	t := p.planned(kube.Ref{Kind: cluster.KindTailnet, Name: name})
+	if t == nil {
+		p.block("Tailspan has no Tailnet %q; create it, with credentials for the official operator's tailnet", name)
+		return
+	}
+	if ready := t.Ready(); p.existing(t.Ref) != nil && (ready == nil || ready.Status != metav1.ConditionTrue) {
+		p.block("%s is not ready; run `kubectl tailspan doctor tailnet/%s`", t, name)
+	}
+	if live, _ := t.Live.(*configv1alpha1.Tailnet); settings.Tailnet == "" {
+		p.checkDefaultTailnet(live, len(settings.Tags) == 0)
+	}
+	if step.target.Kind == cluster.KindPeerRelay {
+		p.note(step.target.Ref, "its load balancers are replaced, and get new addresses unless spec.aws.elasticIPs fixes them")
+	}
+	if fallback := p.official.setting("PROXY_DEFAULT_CLASS", ""); settings.ProxyClass == "" &&
+		fallback != "" && fallback != common.DefaultProxyClass {
+		p.note(step.target.Ref, "used the operator's default ProxyClass %s; to keep that, start the manager with --default-proxy-class", fallback)
+	}
+	p.checkClass(step)
+}
+
+func (p *Plan) checkDefaultTailnet(t *configv1alpha1.Tailnet, usesDefaultTags bool) {
+	tags := strings.Join(tailnet.Tags(t, nil), ", ")
+	if p.official.deployment == nil {
+		if note := (migrate.Note{Object: "Tailnet " + t.Name, Message: "the official operator's Deployment was not found, so its settings " +
+			"were not compared; devices whose object names no tags get " + tags}); !slices.Contains(p.Notes, note) {
+			p.Notes = append(p.Notes, note)
+		}
+		return
+	}
+	server := func(url string) string {
+		if url = strings.TrimRight(url, "/"); url == "" || ipn.IsLoginServerSynonym(url) {
+			return ipn.DefaultControlURL
+		}
+		return url
+	}
+	if theirs, ours := server(p.official.setting("OPERATOR_LOGIN_SERVER", "")), server(t.Spec.ControlURL()); theirs != ours {
+		p.block("the official operator uses %s, but Tailnet %s uses %s; correct its spec.loginURL", theirs, t.Name, ours)
+	}
+	if theirs := strings.Join(tailnet.Tags(t, p.official.defaultTags()), ", "); usesDefaultTags && theirs != tags {
+		p.block("devices would be retagged from %s to %s; set spec.defaultTags of Tailnet %s to [%s]", theirs, tags, t.Name, theirs)
+	}
+}
+
+func (o *official) defaultTags() []common.Tag {
+	var tags []common.Tag
+	for tag := range strings.SplitSeq(o.setting("PROXY_TAGS", tailnet.DefaultTag), ",") {
+		tags = append(tags, common.Tag(strings.TrimSpace(tag)))
+	}
+	return tags
+}
+
+func (p *Plan) checkClass(step *Step) {
+	name := step.target.Settings.ProxyClass
+	planned := p.planned(kube.Ref{Kind: cluster.KindProxyClass, Name: cmp.Or(name, common.DefaultProxyClass)})
+	if planned == nil {
+		if name != "" {
+			p.block("%s names ProxyClass %s, which does not exist; create it", step.Object, name)
+		}
+		return
+	}
+	if class, _ := planned.Live.(*configv1alpha1.ProxyClass); p.restricted && migrate.NeedsPrivileges(class) {
+		p.block("%s asks for privileges that namespace %s refuses; remove its tailscaleContainer.securityContext, which Tailspan does not need",
+			planned, p.cluster.Namespace)
+	}
+}
+
+func refusesPrivileges(ctx context.Context, c *cluster.Cluster) (bool, error) {
+	var namespace corev1.Namespace
+	err := c.Client.Get(ctx, client.ObjectKey{Name: c.Namespace}, &namespace)
+	level := namespace.Labels["pod-security.kubernetes.io/enforce"]
+	return level != "" && level != "privileged", client.IgnoreNotFound(err)
+}
+
+func (p *Plan) findOperatorID(ctx context.Context, step *Step) (err error) {
+	if step.operatorID = p.options.OperatorID; step.operatorID == "" {
+		step.operatorID, err = p.official.id(ctx, p.cluster)
+	}
+	if step.operatorID == "" && len(step.Carries) > 0 {
+		p.block("the official operator's own state Secret is not in namespace %s, so its Tailscale Services cannot be told from others'; "+
+			"give its device's node ID with --operator-id", p.official.namespace)
+	}
+	return err
+}
+
+// prepareTailnet gives a Tailnet the operator's default tags, and returns the copy of its Secret if one is needed.
+func (p *Plan) prepareTailnet(ctx context.Context, obj client.Object) (*corev1.Secret, error) {
+	t, ok := obj.(*configv1alpha1.Tailnet)
+	if !ok {
+		return nil, nil
+	}
+	if tags := p.official.defaultTags(); !slices.Equal(tags, []common.Tag{tailnet.DefaultTag}) {
+		t.Spec.DefaultTags = tags
+	}
+	name := t.Spec.Credentials.SecretName
+	theirs, err := kube.Find[corev1.Secret](ctx, p.cluster.Client, p.official.namespace, name)
+	ours, oursErr := kube.Find[corev1.Secret](ctx, p.cluster.Client, p.cluster.Namespace, name)
+	switch err = cmp.Or(err, oursErr); {
+	case err != nil:
+	case ours != nil && theirs != nil && !slices.Equal(ours.Data["client_id"], theirs.Data["client_id"]):
+		p.note(kube.RefTo(cluster.KindTailnet, t), "uses Secret %s/%s, which holds another client than the official operator's",
+			ours.Namespace, name)
+	case ours != nil:
+	case theirs == nil:
+		p.block("Secret %s of Tailnet %s is in neither namespace; create it in %s", name, t.Name, p.cluster.Namespace)
+	default:
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.cluster.Namespace, Name: name}, Data: theirs.Data}, nil
+	}
+	return nil, err
+}
+
+// checkSame lets an object that exists stand in for the converted one only if it says at least the same.
+func (p *Plan) checkSame(step *Step, live *cluster.Object) {
+	// A typed object always converts.
+	have, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(live.Live)
+	unfinished := len(step.Devices) > 0 || slices.ContainsFunc(step.held, annotation.HeldByOfficial)
+	if unfinished && !equality.Semantic.DeepDerivative(step.manifest.Object["spec"], have["spec"]) {
+		p.block("%s exists in Tailspan with another spec than the official %s; make them the same, or delete Tailspan's",
+			step.Object, step.From[0])
+	}
+}
+
+func (p *Plan) checkBuiltIn(o *cluster.Object) {
+	var errs field.ErrorList
+	switch v := o.Live.(type) {
+	case *networkingv1.Ingress:
+		_, errs = ingresses.Parse(v)
+	case *corev1.Service:
+		if o.Direction == cluster.Ingress {
+			_, errs = expose.ParseService(v)
+			break
+		}
+		var d destination.Destination
+		if d, errs = destination.OfService(v); len(errs) == 0 && d.AllPorts() && p.restricted {
+			p.block("%s lists no ports, and forwarding all takes privileges that namespace %s refuses; "+
+				"list its ports, or install the kernel-mode overlay", o, p.cluster.Namespace)
+		}
+	}
+	if len(errs) > 0 {
+		p.block("Tailspan would not serve %s: %v", o, errs.ToAggregate())
+	}
+}
+
+func (p *Plan) checkDefaultLoadBalancer(ctx context.Context) error {
+	manager, err := p.cluster.Manager(ctx)
+	if manager == nil {
+		return err
+	}
+	for _, c := range manager.Spec.Template.Spec.Containers {
+		if slices.Contains(c.Args, "--default-load-balancer") || slices.Contains(c.Args, "--default-load-balancer=true") {
+			return nil
+		}
+	}
+	for _, step := range p.Steps {
+		for _, obj := range step.held {
+			if svc, ok := obj.(*corev1.Service); ok && !annotation.WantsEgress(svc) && !annotation.WantsIngress(svc, false) {
+				p.block("%s is a load balancer with no class; start the manager with --default-load-balancer", kube.RefTo(cluster.KindService, svc))
+			}
+		}
+	}
+	return nil
+}

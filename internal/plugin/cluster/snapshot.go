@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// ReasonNotReconciled is the plugin's own, for an object of which the manager has said nothing yet.
+const ReasonNotReconciled = "NotReconciled"
+
+// Snapshot is the objects and their fleets at about one moment.
+type Snapshot struct {
+	Objects []Object
+	Fleets  map[fleet.ID]*fleet.Inspection
+	// ManagerDown is as the method of that name returns it.
+	ManagerDown string
+	// Limited says what the user may not read in the manager's namespace, if anything.
+	Limited string
+
+	// warnings holds each Ingress's latest.
+	warnings map[types.UID]*corev1.Event
+}
+
+// Snapshot reads the objects that Objects lists, and as much of the manager's namespace as the user may.
+func (c *Cluster) Snapshot(ctx context.Context, namespace string) (*Snapshot, error) {
+	s := &Snapshot{warnings: map[types.UID]*corev1.Event{}}
+	var err, managerErr error
+	if s.Objects, err = c.Objects(ctx, namespace); err != nil {
+		return nil, err
+	}
+	s.ManagerDown, managerErr = c.ManagerDown(ctx)
+	s.Fleets, err = fleet.Inspect(ctx, c.Client, c.Namespace)
+	for _, err := range []error{managerErr, err} {
+		if apierrors.IsForbidden(err) {
+			s.Limited = err.Error()
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	for _, f := range s.Fleets {
+		if f.Blind {
+			s.Limited = "you may not list the Secrets in namespace " + c.Namespace
+		}
+	}
+	var events corev1.EventList
+	err = c.Client.List(ctx, &events, client.InNamespace(namespace),
+		client.MatchingFields{"involvedObject.kind": KindIngress, "type": "Warning"})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	slices.SortFunc(events.Items, func(a, b corev1.Event) int { return LastSeen(&a).Compare(LastSeen(&b)) })
+	for i := range events.Items {
+		if event := &events.Items[i]; event.ReportingController == kube.ManagedBy {
+			s.warnings[event.InvolvedObject.UID] = event
+		}
+	}
+	return s, nil
+}
+
+// LastSeen returns when an Event last happened, in whichever of its fields that is.
+func LastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time)
+}
+
+// Find returns an object, or nil.
+func (s *Snapshot) Find(ref kube.Ref) *Object {
+	if i := slices.IndexFunc(s.Objects, func(o Object) bool { return o.Ref == ref }); i >= 0 {
+		return &s.Objects[i]
+	}
+	return nil
+}
+
+// Problem returns why an object does not work, or nil if it does.
+func (s *Snapshot) Problem(o *Object) *condition.Problem {
+	ready := o.Ready()
+	switch {
+	case !o.IsOwnKind() && annotation.HeldByOfficial(o.Live):
+		return annotation.AwaitingAdoption()
+	case o.Kind == KindIngress:
+		return s.ingressProblem(o)
+	case ready == nil:
+		return notReconciled()
+	case ready.Status != metav1.ConditionTrue:
+		return condition.Failure(ready.Reason, "%s", ready.Message)
+	}
+	// A Connector is Ready whether or not the tailnet uses its routes.
+	if c := meta.FindStatusCondition(o.Conditions, common.ConditionRoutesApproved); c != nil && c.Status == metav1.ConditionFalse {
+		return condition.Failure(c.Reason, "%s", c.Message)
+	}
+	return nil
+}
+
+func notReconciled() *condition.Problem {
+	return condition.Waiting(ReasonNotReconciled,
+		"the manager has not seen this version yet; if that lasts, check that it watches the namespace, and read its log")
+}
+
+// ingressProblem asks the proxies, since an Ingress has no conditions. Its Events tell why it has no route.
+func (s *Snapshot) ingressProblem(o *Object) *condition.Problem {
+	f := s.Fleets[o.Fleet]
+	if s.Limited != "" {
+		if ingress, _ := o.Live.(*networkingv1.Ingress); len(ingress.Status.LoadBalancer.Ingress) > 0 {
+			return nil
+		}
+	} else if f != nil {
+		if route, ok := f.Table.Route(o.RouteID()); ok {
+			problem := f.RouteProblem(route)
+			if problem == nil || routes.StillServed(problem.Reason) {
+				return s.unapproved(o)
+			}
+			if !problem.Waiting || s.warnings[o.Live.GetUID()] == nil {
+				return problem
+			}
+		}
+	}
+	if event := s.warnings[o.Live.GetUID()]; event != nil {
+		return condition.Failure(event.Reason, "%s", event.Message)
+	}
+	if o.Pool != "" && s.Find(o.Fleet.Parent) == nil {
+		return condition.Failure("PoolMissing", "%s does not exist; create it, or name another pool", o.Fleet)
+	}
+	return notReconciled()
+}
+
+// unapproved returns the problem of a pool whose routes the tailnet does not use.
+func (s *Snapshot) unapproved(o *Object) *condition.Problem {
+	if pool := s.Find(o.Fleet.Parent); o.Pool != "" && pool != nil {
+		if problem := s.Problem(pool); problem != nil && problem.Reason == fleet.ReasonRoutesPending {
+			return problem
+		}
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/plugin/bundle"
+	"github.com/tailspan/tailspan/internal/plugin/cluster"
+	"github.com/tailspan/tailspan/internal/plugin/doctor"
+)
+
+// subjectKinds holds each kind's short name, and whether it is namespaced.
+var subjectKinds = map[string]struct {
+	short      string
+	namespaced bool
+}{
+	cluster.KindTailnet: {}, cluster.KindProxyClass: {}, cluster.KindConnector: {short: "cn"}, cluster.KindPeerRelay: {},
+	cluster.KindIngressPool: {}, cluster.KindEgressPool: {}, cluster.KindEgressTarget: {namespaced: true},
+	cluster.KindService: {"svc", true}, cluster.KindIngress: {"ing", true}, cluster.KindGateway: {"gtw", true},
+}
+
+func (s *session) doctorCommand() *cobra.Command {
+	var bundlePath string
+	command := &cobra.Command{
+		Use:   "doctor [KIND/NAME | KIND NAME]",
+		Short: "Find the first broken link of one object, or of the whole installation",
+		Long: "Follow one object, or all, through the manager, spec, credentials, scopes, tag ownership, Pods, login, route approval,\n" +
+			"acknowledgement and backend. Stop at the first broken link, and say how to mend it. Nothing is changed.",
+		Example: "  kubectl tailspan doctor\n  kubectl tailspan doctor -n shop service/web\n  kubectl tailspan doctor --bundle support.tar.gz",
+		Args:    cobra.MaximumNArgs(2), ValidArgsFunction: s.completeSubject,
+		RunE: func(command *cobra.Command, args []string) error {
+			return s.doctor(command.Context(), args, bundlePath)
+		},
+	}
+	command.Flags().StringVar(&bundlePath, "bundle", "", "Also write a support bundle, with no secrets in it, to this new .tar.gz file.")
+	s.addOutputFlag(command)
+	return command
+}
+
+func (s *session) doctor(ctx context.Context, args []string, bundlePath string) error {
+	subject, err := s.parseSubject(args)
+	if err != nil {
+		return err
+	}
+	c, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	diagnosis, err := doctor.Diagnose(ctx, c, subject)
+	if err == nil {
+		err = s.print(diagnosis, diagnosis.Print)
+	}
+	if err == nil && bundlePath != "" {
+		err = s.writeBundle(ctx, c, diagnosis, bundlePath)
+	}
+	if err != nil {
+		return err
+	}
+	return findings(diagnosis.Healthy)
+}
+
+// parseSubject returns nil for the whole installation.
+func (s *session) parseSubject(args []string) (*kube.Ref, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	resource, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	if name == "" || strings.Contains(name, "/") {
+		return nil, usagef("write the object as KIND/NAME, such as service/web, and its namespace after -n")
+	}
+	resource, _, _ = strings.Cut(strings.ToLower(resource), ".")
+	for kind, traits := range subjectKinds {
+		if lower := strings.ToLower(kind); resource == "" ||
+			!slices.Contains([]string{lower, lower + "s", lower + "es", traits.short}, resource) {
+			continue
+		}
+		ref := &kube.Ref{Kind: kind, Name: name}
+		var err error
+		if traits.namespaced {
+			ref.Namespace, _, err = s.kube.ToRawKubeConfigLoader().Namespace()
+		}
+		return ref, err
+	}
+	return nil, usagef("%q is not a kind that Tailspan serves; use one of %s", resource,
+		strings.Join(slices.Sorted(maps.Keys(subjectKinds)), ", "))
+}
+
+func (s *session) writeBundle(ctx context.Context, c *cluster.Cluster, diagnosis *doctor.Diagnosis, path string) error {
+	config, err := s.kube.ToRESTConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst = 50, 50
+	logs, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(bundle.Write(ctx, file, c, logs, diagnosis), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	cluster.Say(s.ErrOut, "Wrote %s. It has no secrets, but does have the names and addresses of your objects and devices.", path)
+	return nil
+}

@@ -1,0 +1,213 @@
+// Package doctor follows objects from the manager to their backends, and finds the first link that is broken.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/tailspan/tailspan/api/common"
+	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/plugin/cluster"
+)
+
+// Link is one of the things that must hold for traffic to flow.
+type Link string
+
+// The links, in the order in which each depends on the last.
+const (
+	LinkManager     Link = "manager"
+	LinkSpec        Link = "spec"
+	LinkCredentials Link = "credentials"
+	LinkScopes      Link = "scopes"
+	LinkTags        Link = "tag ownership"
+	LinkPods        Link = "pods"
+	LinkLogin       Link = "login"
+	LinkApproval    Link = "route approval"
+	LinkAck         Link = "acknowledgement"
+	LinkBackend     Link = "backend"
+)
+
+var chain = []struct {
+	link  Link
+	check func(*patient) []Finding
+	// fix is for a finding that brings none.
+	fix string
+}{
+	{LinkSpec, (*patient).spec, "correct the object"},
+	{LinkCredentials, (*patient).credentials, "check the Tailnet's loginURL and Secret, and that the manager can reach the control server"},
+	{LinkScopes, (*patient).scopes, "give the OAuth client the scope"},
+	{LinkTags, (*patient).tags, "correct tagOwners in the policy file"},
+	{LinkPods, (*patient).pods, "describe the Pod and its StatefulSet; a new Pod needs only a moment"},
+	{LinkLogin, (*patient).login, "read the Pod's log, and check that it can reach the control server"},
+	{LinkApproval, (*patient).approval, "approve it in the admin console"},
+	{LinkAck, (*patient).acknowledgement, "if this lasts, read the proxy's log, and check that it can reach the Kubernetes API"},
+	{LinkBackend, (*patient).backend, "check that the target is online, and that the policy file lets the proxy's tags reach it"},
+}
+
+// State is what came of checking a link.
+type State string
+
+// The states. A link with a warning may carry traffic.
+const (
+	OK      State = "ok"
+	Warning State = "warning"
+	Broken  State = "broken"
+)
+
+// Diagnosis lists the links up to the first that is broken.
+type Diagnosis struct {
+	Subject string  `json:"subject"`
+	Healthy bool    `json:"healthy"`
+	Checks  []Check `json:"checks"`
+}
+
+// Check is one link of every object that was followed.
+type Check struct {
+	Link     Link      `json:"link"`
+	State    State     `json:"state"`
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// Finding is one thing that is wrong.
+type Finding struct {
+	// Object is where to look, which may be the subject's Tailnet, pool or backend.
+	Object string `json:"object"`
+	Reason string `json:"reason,omitempty"`
+	Cause  string `json:"cause"`
+	Fix    string `json:"fix"`
+	State  State  `json:"state"`
+}
+
+// finding splits a message that says "cause; fix", as the manager's do.
+func finding(state State, object fmt.Stringer, reason, message string) []Finding {
+	f := Finding{Object: object.String(), Reason: reason, Cause: message, State: state}
+	if i := strings.LastIndex(message, "; "); i >= 0 {
+		f.Cause, f.Fix = message[:i], message[i+2:]
+	}
+	return []Finding{f}
+}
+
+// add reports whether the link holds.
+func (d *Diagnosis) add(link Link, fix string, findings []Finding) bool {
+	check, seen := Check{Link: link, State: OK}, map[Finding]bool{}
+	for _, f := range findings {
+		// Every object on a broken pool or Tailnet finds the same.
+		if f.Fix = cmp.Or(f.Fix, fix); !seen[f] {
+			check.Findings, seen[f] = append(check.Findings, f), true
+		}
+		if check.State != Broken {
+			check.State = f.State
+		}
+	}
+	d.Checks, d.Healthy = append(d.Checks, check), check.State != Broken
+	return d.Healthy
+}
+
+// Diagnose follows one object or, if subject is nil, all. It changes nothing and calls only the Kubernetes API:
+// what it says of the tailnet is what the manager last saw.
+func Diagnose(ctx context.Context, c *cluster.Cluster, subject *kube.Ref) (*Diagnosis, error) {
+	d, namespace := &Diagnosis{Subject: "the installation"}, ""
+	if subject != nil {
+		d.Subject, namespace = subject.String(), subject.Namespace
+	}
+	installation := kube.Ref{Kind: "Namespace", Name: c.Namespace}
+	s, err := c.Snapshot(ctx, namespace)
+	switch {
+	case errors.Is(err, cluster.ErrNotInstalled):
+		d.add(LinkManager, "", finding(Broken, installation, "", err.Error()))
+		return d, nil
+	case err != nil:
+		return nil, err
+	case s.ManagerDown != "":
+		d.add(LinkManager, "", finding(Broken, installation, "", s.ManagerDown))
+		return d, nil
+	case s.Limited != "":
+		d.add(LinkManager, "", finding(Warning, installation, "", s.Limited+"; until you may, the checks go by conditions alone"))
+	default:
+		d.add(LinkManager, "", nil)
+	}
+	objects := s.Objects
+	if subject != nil {
+		o := s.Find(*subject)
+		if o == nil {
+			return d, d.explainAbsence(ctx, c, *subject)
+		}
+		objects = []cluster.Object{*o}
+	}
+	patients, err := admit(ctx, c, s, objects)
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range chain {
+		var findings []Finding
+		for _, p := range patients {
+			findings = append(findings, step.check(p)...)
+		}
+		if step.link == LinkCredentials && !slices.ContainsFunc(s.Objects, func(o cluster.Object) bool { return o.Kind == cluster.KindTailnet }) {
+			findings = missingTailnet(common.DefaultTailnet)
+		}
+		if !d.add(step.link, step.fix, findings) {
+			break
+		}
+	}
+	return d, nil
+}
+
+// explainAbsence fails for an object that does not exist, and otherwise says how to make it ask for Tailspan.
+func (d *Diagnosis) explainAbsence(ctx context.Context, c *cluster.Cluster, ref kube.Ref) error {
+	var (
+		obj client.Object
+		fix string
+	)
+	switch ref.Kind {
+	case cluster.KindService:
+		obj = &corev1.Service{}
+		fix = `annotate it with tailscale.com/expose: "true" or tailscale.com/tailnet-fqdn, or give it loadBalancerClass: tailscale`
+	case cluster.KindIngress:
+		obj, fix = &networkingv1.Ingress{}, "set spec.ingressClassName: tailscale"
+	case cluster.KindGateway:
+		obj, fix = &gwv1.Gateway{}, "set spec.gatewayClassName to a class of Tailspan's, such as tailspan"
+	default:
+		return fmt.Errorf("%s does not exist", ref)
+	}
+	if err := c.Client.Get(ctx, ref.Key(), obj); cluster.IgnoreAbsent(err) != nil {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%s does not exist; if it is in another namespace, name that with -n", ref)
+	}
+	d.add(LinkSpec, fix, finding(Broken, ref, "", "it does not ask for Tailspan"))
+	return nil
+}
+
+// Print writes the diagnosis for a person.
+func (d *Diagnosis) Print(w io.Writer) {
+	cluster.Say(w, "Following %s", d.Subject)
+	for _, check := range d.Checks {
+		state := string(check.State)
+		if check.State == Broken {
+			state = strings.ToUpper(state)
+		}
+		cluster.Say(w, "  %-8s %s", state, check.Link)
+		for _, f := range check.Findings {
+			reason := ""
+			if f.Reason != "" {
+				reason = " (" + f.Reason + ")"
+			}
+			cluster.Say(w, "           %s%s: %s", f.Object, reason, f.Cause)
+			cluster.Say(w, "           Fix: %s", f.Fix)
+		}
+	}
+	if d.Healthy {
+		cluster.Say(w, "No link is broken. If a client still cannot connect, check the policy file's grants, and that it accepts routes.")
+	}
+}

@@ -1,0 +1,189 @@
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/api/common"
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
+	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
+	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
+	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
+	"github.com/tailspan/tailspan/internal/plugin/cluster"
+	"github.com/tailspan/tailspan/internal/validate"
+)
+
+// addValid is add for an object that has been checked as admission will check it.
+func (c conversion) addValid(kind schema.GroupVersionKind, obj client.Object, errs field.ErrorList) error {
+	if len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	return c.add(kind, obj)
+}
+
+func (c conversion) tailnet() error {
+	t := &configv1alpha1.Tailnet{}
+	if err := c.decode(t); err != nil {
+		return err
+	}
+	errs := validate.Tailnet(t)
+	if t.Spec.Credentials.SecretName == "" {
+		errs = append(errs, field.Required(field.NewPath("spec", "credentials", "secretName"), "name the Secret that holds the OAuth client"))
+	}
+	t.Spec.LoginURL, t.Spec.LoginURLAlias = configv1alpha1.ControlURL(t.Spec.ControlURL()), ""
+	c.note(FieldCredentials, "copy Secret %s to Tailspan's namespace", t.Spec.Credentials.SecretName)
+	if t.Name == common.DefaultTailnet {
+		c.note("metadata.name", "in Tailspan, every object that names no Tailnet joins this one; rename it if they should not")
+	}
+	return c.addValid(configv1alpha1.GroupVersion.WithKind(cluster.KindTailnet), t, errs)
+}
+
+// FieldCredentials is where a Tailnet names its Secret.
+const FieldCredentials = "spec.credentials.secretName"
+
+func (c conversion) proxyClass() error {
+	class := &configv1alpha1.ProxyClass{}
+	if err := c.decode(class); err != nil {
+		return err
+	}
+	const path = "spec.statefulSet.pod."
+	pod := &class.Spec.StatefulSet.Pod
+	c.dropReservedEnv(path+"tailscaleContainer", &pod.TailscaleContainer)
+	c.dropReservedEnv(path+"tailscaleInitContainer", &pod.TailscaleInitContainer)
+	if pod.TailscaleContainer.Image != "" {
+		c.note(path+"tailscaleContainer.image", "applies to Connectors and PeerRelays; ingress and egress run Tailspan's image, or proxyImage")
+	}
+	if !equality.Semantic.DeepEqual(pod.TailscaleInitContainer, configv1alpha1.Container{}) && !class.Spec.Tailscale.KernelMode {
+		c.note(path+"tailscaleInitContainer", "has no effect unless spec.tailscale.kernelMode is set")
+	}
+	if NeedsPrivileges(class) {
+		c.note(path+"tailscaleContainer.securityContext",
+			"asks for privileges that Tailspan does not need, and that its namespace refuses by default")
+	}
+	if class.Name == common.DefaultProxyClass {
+		c.note("metadata.name", "in Tailspan, every object that names no ProxyClass uses this one; rename it if they should not")
+	}
+	return c.addValid(configv1alpha1.GroupVersion.WithKind(cluster.KindProxyClass), class, validate.ProxyClass(class))
+}
+
+// NeedsPrivileges reports whether a class asks for what the official operator's kernel-mode proxies need.
+func NeedsPrivileges(class *configv1alpha1.ProxyClass) bool {
+	s := class.Spec.StatefulSet.Pod.TailscaleContainer.SecurityContext
+	return s != nil && ((s.Privileged != nil && *s.Privileged) || (s.Capabilities != nil && slices.Contains(s.Capabilities.Add, "NET_ADMIN")))
+}
+
+func (c conversion) dropReservedEnv(path string, container *configv1alpha1.Container) {
+	var kept []configv1alpha1.EnvVar
+	for i, env := range container.Env {
+		if validate.IsReservedEnv(env.Name) {
+			c.lose(fmt.Sprintf("%s.env[%d]", path, i), "Tailspan controls %s", env.Name)
+		} else {
+			kept = append(kept, env)
+		}
+	}
+	container.Env = kept
+}
+
+func (c conversion) connector() error {
+	connector := &connectorv1alpha1.Connector{}
+	if err := c.decode(connector); err != nil {
+		return err
+	}
+	_, errs := validate.Connector(connector)
+	return c.addValid(connectorv1alpha1.GroupVersion.WithKind(cluster.KindConnector), connector,
+		append(errs, replicas(connector.Spec.Replicas)...))
+}
+
+func (c conversion) peerRelay() error {
+	relay := &peerrelayv1alpha1.PeerRelay{}
+	if err := c.decode(relay); err != nil {
+		return err
+	}
+	errs := append(validate.PeerRelay(relay), replicas(relay.Spec.Replicas)...)
+	return c.addValid(peerrelayv1alpha1.GroupVersion.WithKind(cluster.KindPeerRelay), relay, errs)
+}
+
+// replicas repeats the one rule that only the CRDs' schemas have.
+func replicas(count *int32) field.ErrorList {
+	if count != nil && (*count < 0 || *count > 100) {
+		return field.ErrorList{field.Invalid(field.NewPath("spec", "replicas"), *count, "use 0 to 100")}
+	}
+	return nil
+}
+
+func (c conversion) proxyGroup() error {
+	switch groupType, _, _ := unstructured.NestedString(c.doc.Object, "spec", "type"); groupType {
+	case "ingress":
+		pool := &ingressv1alpha1.IngressPool{}
+		if err := c.decode(pool, "type"); err != nil {
+			return err
+		}
+		_, errs := validate.IngressPool(pool)
+		return c.addValid(ingressv1alpha1.GroupVersion.WithKind(cluster.KindIngressPool), pool, append(errs, replicas(pool.Spec.Replicas)...))
+	case "egress":
+		pool := &egressv1alpha1.EgressPool{}
+		if err := c.decode(pool, "type"); err != nil {
+			return err
+		}
+		errs := append(validate.EgressPool(pool), replicas(pool.Spec.Replicas)...)
+		return c.addValid(egressv1alpha1.GroupVersion.WithKind(cluster.KindEgressPool), pool, errs)
+	case "kube-apiserver":
+		c.lose("", "Tailspan has no proxy for the Kubernetes API")
+		return nil
+	default:
+		return field.NotSupported(field.NewPath("spec", "type"), groupType, []string{"ingress", "egress", "kube-apiserver"})
+	}
+}
+
+// dnsConfig is the part of an official DNSConfig that Tailspan has a place for.
+type dnsConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		Nameserver struct {
+			Service egressv1alpha1.DNS `json:"service"`
+		} `json:"nameserver"`
+	} `json:"spec"`
+}
+
+// dnsConfig turns on DNS in every egress pool, and makes one if there is none. The first gets the address.
+func (c conversion) dnsConfig() error {
+	var config dnsConfig
+	if err := c.decode(&config); err != nil {
+		return err
+	}
+	dns := config.Spec.Nameserver.Service
+	if _, err := netip.ParseAddr(cmp.Or(dns.ClusterIP, "::")); err != nil {
+		return field.Invalid(field.NewPath("spec", "nameserver", "service", "clusterIP"), dns.ClusterIP, "write an IP address")
+	}
+	first := ""
+	for i := range c.Objects {
+		switch pool, ok := c.Objects[i].Object.(*egressv1alpha1.EgressPool); {
+		case !ok:
+		case len(c.Objects[i].From) > 1 || c.Objects[i].From[0].GetKind() == KindDNSConfig:
+			return fmt.Errorf("a cluster has one nameserver, and EgressPool %s already has it from another DNSConfig; remove one", pool.Name)
+		case first == "":
+			first, pool.Spec.DNS, c.Objects[i].From = pool.Name, &dns, append(c.Objects[i].From, c.doc)
+		case pool.Spec.DNS == nil:
+			pool.Spec.DNS = &egressv1alpha1.DNS{}
+			c.note("", "EgressPool %s has a nameserver of its own; add its status.coreDNSStub to the Corefile", pool.Name)
+		}
+	}
+	c.note("", "is spec.dns of EgressPool %s, which answers for the targets on that pool, and not for Ingresses", cmp.Or(first, config.Name))
+	if first != "" {
+		return nil
+	}
+	pool := &egressv1alpha1.EgressPool{ObjectMeta: config.ObjectMeta, Spec: egressv1alpha1.EgressPoolSpec{DNS: &dns}}
+	return c.add(egressv1alpha1.GroupVersion.WithKind(cluster.KindEgressPool), pool)
+}

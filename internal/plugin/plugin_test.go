@@ -1,0 +1,52 @@
+package plugin_test
+
+import (
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tailspan/tailspan/internal/plugin"
+)
+
+const sample = "migrate/testdata/official.yaml"
+
+func commandLineSpecs() {
+	DescribeTable("exits with", func(code int, text string, args ...string) { Expect(run(args...)).To(exit(code, text)) },
+		Entry("0 for the version", plugin.ExitOK, "kubectl tailspan version ", "--version"),
+		Entry("0 for a completion script", plugin.ExitOK, "__complete", "completion", "bash"),
+		Entry("0 for completions from the cluster", plugin.ExitOK, "tailnet/default\n", "__complete", "doctor", "tail"),
+		Entry("1 for an object that does not exist", plugin.ExitFailed, "Connector nobody does not exist", "doctor", "cn", "nobody"),
+		Entry("1 for a file that does not exist", plugin.ExitFailed, "nothing.yaml: no such file", "migrate", "-f", "nothing.yaml"),
+		Entry("1 for a context that does not exist", plugin.ExitFailed, `"other" does not exist`, "status", "--context", "other"),
+		Entry("2 for an unknown command", plugin.ExitUsage, "Did you mean", "statsu"),
+		Entry("2 for an unknown format", plugin.ExitUsage, "use one of json, yaml, wide", "status", "-o", "xml"),
+		Entry("2 for an unknown kind", plugin.ExitUsage, "use one of Connector, ", "doctor", "pod/web"),
+		Entry("2 for a name with no kind", plugin.ExitUsage, "KIND/NAME", "doctor", "web"),
+		Entry("2 for a file with no -f", plugin.ExitUsage, "-f old.yaml", "migrate", "old.yaml"),
+		Entry("2 for an adoption of files", plugin.ExitUsage, "reads the cluster", "migrate", "--adopt", "-f", sample),
+		Entry("2 for a confirmation of nothing", plugin.ExitUsage, "need --adopt", "migrate", "--yes"),
+		Entry("3 for a strict migration that loses a field", plugin.ExitFindings, "not carried over", "migrate", "--strict", "-f", sample),
+	)
+
+	It("migrates a file and standard input alike, to objects that the API server takes", func(ctx SpecContext) {
+		input, err := os.ReadFile(sample)
+		Expect(err).NotTo(HaveOccurred())
+		want, err := os.ReadFile(filepath.Join(filepath.Dir(sample), "tailspan.yaml"))
+		Expect(err).NotTo(HaveOccurred())
+		result := run("migrate", "-f", sample)
+		Expect(result.Code).To(BeZero())
+		Expect(result.Out).To(Equal(string(want)))
+		Expect(runWith(string(input), "migrate", "-f", "-")).To(Equal(result))
+
+		list, err := runJSON[unstructured.UnstructuredList]("migrate", "-f", sample)()
+		Expect(err).NotTo(HaveOccurred())
+		Expect(list.Items).To(HaveLen(7))
+		for i := range list.Items {
+			Expect(e.Client.Create(ctx, &list.Items[i], client.DryRunAll, client.FieldValidation("Strict"))).To(Succeed())
+		}
+	})
+}

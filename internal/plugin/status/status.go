@@ -1,0 +1,144 @@
+// Package status lists everything that a cluster has on the tailnet.
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	corev1 "k8s.io/api/core/v1"
+
+	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
+	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/fleet"
+	"github.com/tailspan/tailspan/internal/plugin/cluster"
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// Report is the state of every object.
+type Report struct {
+	Items []Item `json:"items"`
+	// Warnings say why the items may be stale or incomplete.
+	Warnings []string `json:"warnings,omitempty"`
+
+	stale bool
+}
+
+// Item is one object.
+type Item struct {
+	Kind      string            `json:"kind"`
+	Namespace string            `json:"namespace,omitempty"`
+	Name      string            `json:"name"`
+	Direction cluster.Direction `json:"direction,omitempty"`
+	// TailnetNames are where the tailnet reaches the object or, for an egress, the target.
+	TailnetNames []string `json:"tailnetNames,omitempty"`
+	// Addresses are on the tailnet or, for an egress, in the cluster.
+	Addresses []string `json:"addresses,omitempty"`
+	Pool      string   `json:"pool,omitempty"`
+	Ready     bool     `json:"ready"`
+	// Reason and Message say why not.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Collect reports on the objects in a namespace or, if that is blank, on all.
+func Collect(ctx context.Context, c *cluster.Cluster, namespace string) (*Report, error) {
+	s, err := c.Snapshot(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	report := &Report{Items: []Item{}, stale: s.ManagerDown != ""}
+	if s.ManagerDown != "" {
+		report.Warnings = append(report.Warnings, "this may be out of date: "+s.ManagerDown)
+	}
+	if s.Limited != "" {
+		report.Warnings = append(report.Warnings, "some names and addresses are missing: "+s.Limited)
+	}
+	for i := range s.Objects {
+		o := &s.Objects[i]
+		if o.Kind == cluster.KindProxyClass || (namespace != "" && o.Namespace == "") {
+			continue
+		}
+		item := Item{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, Direction: o.Direction, Pool: o.Pool, Ready: true}
+		if problem := s.Problem(o); problem != nil {
+			item.Ready, item.Reason, item.Message = false, problem.Reason, problem.Message
+		}
+		item.locate(o, s.Fleets[o.Fleet])
+		report.Items = append(report.Items, item)
+	}
+	return report, nil
+}
+
+func (item *Item) locate(o *cluster.Object, f *fleet.Inspection) {
+	var route routes.Route
+	if f != nil {
+		route, _ = f.Table.Route(o.RouteID())
+	}
+	switch {
+	case o.HasRoute() && o.Direction == cluster.Egress:
+		item.locateEgress(o, route.Egress)
+	case f == nil:
+	case o.Pool == "":
+		for _, r := range f.Replicas {
+			if r.FQDN != "" {
+				item.TailnetNames, item.Addresses = append(item.TailnetNames, r.FQDN), append(item.Addresses, fleet.Strings(r.Addresses)...)
+			}
+		}
+	case route.Ingress != nil:
+		name := route.Ingress.Name
+		if label, ok := strings.CutPrefix(route.Ingress.Service, "svc:"); ok {
+			name = label
+			if i := slices.IndexFunc(f.Replicas, func(r fleet.ReplicaStatus) bool { return r.FQDN != "" }); i >= 0 {
+				_, domain, _ := strings.Cut(f.Replicas[i].FQDN, ".")
+				name += "." + domain
+			}
+		}
+		item.TailnetNames, item.Addresses = []string{name}, fleet.Strings(route.Ingress.Addresses)
+	}
+}
+
+func (item *Item) locateEgress(o *cluster.Object, route *routes.Egress) {
+	switch v := o.Live.(type) {
+	case *egressv1alpha1.EgressTarget:
+		item.TailnetNames, item.Addresses = []string{cmp.Or(v.Spec.Target.FQDN, v.Spec.Target.IP)}, v.Status.ClusterIPs
+	case *corev1.Service:
+		target := cmp.Or(annotation.Get(v, annotation.TailnetFQDN), annotation.Get(v, annotation.TailnetIP),
+			annotation.Get(v, annotation.LegacyTailnetIP))
+		item.TailnetNames, item.Addresses = []string{target}, v.Spec.ClusterIPs
+	}
+	if len(item.Addresses) == 0 && route != nil {
+		item.Addresses = fleet.Strings(route.ClusterIPs)
+	}
+}
+
+// AllReady reports whether every item is, by the word of a manager that runs.
+func (r *Report) AllReady() bool {
+	return !r.stale && !slices.ContainsFunc(r.Items, func(item Item) bool { return !item.Ready })
+}
+
+// Print writes a table. Unless it is wide, a cell shows the first of several values and counts the rest.
+func (r *Report) Print(w io.Writer, wide bool) {
+	cell := func(values ...string) string {
+		if !wide && len(values) > 1 {
+			values = []string{fmt.Sprintf("%s+%d", values[0], len(values)-1)}
+		}
+		return cmp.Or(cluster.Plain(strings.Join(values, ",")), "-")
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NAMESPACE\tOBJECT\tDIRECTION\tTAILNET NAME\tADDRESS\tPOOL\tSTATUS")
+	for _, item := range r.Items {
+		state := "Ready"
+		if !item.Ready {
+			state = item.Reason + ": " + item.Message
+		}
+		_, _ = fmt.Fprintln(table, strings.Join([]string{
+			cell(item.Namespace), strings.ToLower(item.Kind) + "/" + item.Name, cell(string(item.Direction)),
+			cell(item.TailnetNames...), cell(item.Addresses...), cell(item.Pool), cell(state),
+		}, "\t"))
+	}
+	_ = table.Flush()
+}
