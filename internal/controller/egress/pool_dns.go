@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +21,11 @@ import (
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
-const reasonNameserverRejected = "NameserverRejected"
+const (
+	reasonNameserverRejected = "NameserverRejected"
+	// addressRetry is short because the API server frees a deleted Service's address only after it has told its watchers.
+	addressRetry = 5 * time.Second
+)
 
 // syncNameserver keeps the Service at which the pool answers DNS, and describes it in the pool's status.
 func (p *pass) syncNameserver(ctx context.Context, pool *egressv1alpha1.EgressPool, status *fleet.Status) error {
@@ -32,7 +37,7 @@ func (p *pass) syncNameserver(ctx context.Context, pool *egressv1alpha1.EgressPo
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
 		return condition.Failure(reasonNameserverRejected,
 			"spec.dns.clusterIP: the API server refuses the nameserver's Service; choose a free address in the Service range: %v", err).
-			Retry(rejectionRetry)
+			Retry(addressRetry)
 	}
 	if err != nil {
 		return err
@@ -47,7 +52,7 @@ func (p *pass) syncNameserver(ctx context.Context, pool *egressv1alpha1.EgressPo
 }
 
 // applyNameserver returns the Service's address. That is in a Corefile, so a Service that has been deleted comes
-// back at its last address if it can.
+// back at its last address or not at all.
 func (p *pass) applyNameserver(ctx context.Context, asked, last string) (string, error) {
 	if address, err := netip.ParseAddr(asked); err == nil {
 		asked = address.String()
@@ -64,10 +69,7 @@ func (p *pass) applyNameserver(ctx context.Context, asked, last string) (string,
 		}
 	}
 	svc := p.nameserver(cmp.Or(asked, last))
-	if err = p.fleets.Applier.Apply(ctx, svc); apierrors.IsInvalid(err) && asked == "" {
-		svc = p.nameserver("")
-		err = p.fleets.Applier.Apply(ctx, svc)
-	}
+	err = p.fleets.Applier.Apply(ctx, svc)
 	return svc.Spec.ClusterIP, err
 }
 
@@ -81,7 +83,7 @@ func (p *pass) makeWay(ctx context.Context, old *corev1.Service, address string)
 	for i := range services.Items {
 		if svc := &services.Items[i]; slices.Contains(svc.Spec.ClusterIPs, address) {
 			return condition.Failure(reasonNameserverRejected, "spec.dns.clusterIP: %s belongs to Service %s/%s; choose a free address",
-				address, svc.Namespace, svc.Name).Retry(rejectionRetry)
+				address, svc.Namespace, svc.Name).Retry(addressRetry)
 		}
 	}
 	trial := p.nameserver(address)

@@ -163,6 +163,20 @@ var _ = Describe("An EgressPool", func() {
 		Expect(e.Client.Delete(ctx, svc)).To(Succeed())
 		Eventually(e.Object(svc)).Should(And(HaveField("UID", Not(Equal(uid))), HaveField("Spec.ClusterIP", address)))
 
+		By("waiting for that address while another Service has it")
+		e.StopManager()
+		e.Delete(svc)
+		squatter := &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "squatter"},
+			Spec:       corev1.ServiceSpec{ClusterIP: address, Ports: []corev1.ServicePort{{Port: 1}}},
+		}
+		e.Create(squatter)
+		e.StartManager()
+		e.ExpectNotReady(pool, "NameserverRejected", address)
+		e.Delete(squatter)
+		e.ExpectReady(pool)
+		Expect(pool.Status.Nameserver).To(Equal(address))
+
 		By("moving to another address only if it can be had")
 		for _, bad := range []string{"192.0.2.1", second.Status.ClusterIPs[0]} {
 			e.Update(pool, func() { pool.Spec.DNS.ClusterIP = bad })
