@@ -177,18 +177,18 @@ func adoptSpecs() {
 				StringData: map[string]string{"client_id": "default", "client_secret": env.ClientSecret}})
 		web, vip := heldService(official.Finalizer, "web"), heldService("tailscale.com/service-pg-finalizer", "vip", annotation.ProxyGroup, "pg")
 		shared := heldService("tailscale.com/service-pg-finalizer", "shared", annotation.ProxyGroup, "pg")
-		held := []client.Object{
-			officialObject("Tailnet", "corp", fmt.Sprintf("loginUrl: %q, credentials: {secretName: corp}", e.Tailnet.URL())),
-			officialObject("ProxyClass", "plain", ""), officialObject("ProxyGroup", "pg", "type: ingress, replicas: 1"), web, vip, shared,
-			officialObject("Connector", "router",
-				"replicas: 2, hostnamePrefix: r, tailnet: corp, proxyClass: plain, subnetRouter: {advertiseRoutes: [192.168.7.0/24]}"),
-		}
 		egress, dns := heldEgress("db", "ports: [{port: 5432}]", "out"), officialObject("DNSConfig", "dns", "nameserver: {}")
 		nameserver := env.FromYAML(&corev1.Service{}, "", "", "spec: {ports: [{port: 53}]}")
 		nameserver.ObjectMeta = official.Parent{Type: "nameserver", Namespace: old, Name: "dns"}.Child(old, "nameserver")
 		e.Create(nameserver)
 		dns.Object["status"] = map[string]any{"nameserver": map[string]any{"ip": nameserver.Spec.ClusterIP}}
-		held = append(held, officialObject("ProxyGroup", "out", "type: egress, replicas: 1"), dns, egress)
+		held := []client.Object{
+			officialObject("Tailnet", "corp", fmt.Sprintf("loginUrl: %q, credentials: {secretName: corp}", e.Tailnet.URL())),
+			officialObject("ProxyClass", "plain", ""), officialObject("ProxyGroup", "pg", "type: ingress, replicas: 1"), web, vip, shared,
+			officialObject("Connector", "router",
+				"replicas: 2, hostnamePrefix: r, tailnet: corp, proxyClass: plain, subnetRouter: {advertiseRoutes: [192.168.7.0/24]}"),
+			officialObject("ProxyGroup", "out", "type: egress, replicas: 1"), dns, egress,
+		}
 		createHeld(held...)
 		officialFleet(old, official.Parent{Type: "proxygroup", Name: "out"}, "out", "out-0")
 		routerParent := official.Parent{Type: "connector", Namespace: old, Name: "router"}

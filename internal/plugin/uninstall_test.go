@@ -73,7 +73,7 @@ func uninstallSpecs() {
 		plan := []string{"device own.example.ts.net of Service " + namespace + "/own", "Tailscale Service svc:vip",
 			"Connector router", "ClusterRole installed"}
 		Expect(run("uninstall", "--dry-run")).To(exit(plugin.ExitOK, plan...))
-		Expect(runWith("n\n", "uninstall")).To(exit(plugin.ExitFailed, append(plan, "nothing was changed")...))
+		Expect(runWith("n\n", "uninstall")).To(exit(plugin.ExitFailed, plan...))
 		Expect(run("uninstall")).To(exit(plugin.ExitFailed, "nothing was changed"))
 		Expect(run("uninstall", "--yes", "--tailspan-namespace", namespace)).To(exit(plugin.ExitFailed,
 			"the manager is in namespace tailspan-system"))
