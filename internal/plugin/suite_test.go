@@ -92,9 +92,9 @@ func run(args ...string) outcome { return runWith("", args...) }
 
 // exit matches an outcome by its code, and by texts that are each on either stream.
 func exit(code int, texts ...string) OmegaMatcher {
-	matchers := make([]OmegaMatcher, len(texts))
-	for i, text := range texts {
-		matchers[i] = ContainSubstring("%s", text)
+	matchers := make([]OmegaMatcher, 0, len(texts)+1)
+	for _, text := range texts {
+		matchers = append(matchers, ContainSubstring("%s", text))
 	}
 	matchers = append(matchers, HavePrefix("exit %d\n", code))
 	return WithTransform(func(o outcome) string { return fmt.Sprintf("exit %d\n%s%s", o.Code, o.Out, o.Err) }, And(matchers...))
