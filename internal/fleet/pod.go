@@ -54,6 +54,7 @@ func (p *plan) podTemplate(index int) corev1.PodTemplateSpec {
 		p.runStock(&spec, index)
 	}
 	overlay(spec.SecurityContext, class.SecurityContext)
+	p.allowLowPorts(spec.SecurityContext)
 	customise(&spec.Containers[0], &class.TailscaleContainer)
 
 	template := corev1.PodTemplateSpec{ObjectMeta: withMetadata(p.ID.replicaMeta("", "", index), class.Metadata), Spec: spec}
@@ -61,6 +62,17 @@ func (p *plan) podTemplate(index int) corev1.PodTemplateSpec {
 	encoded, _ := json.Marshal(template)
 	template.Annotations[annotationTemplate] = names.Hash(string(encoded), p.tailnet.ControlURL())
 	return template
+}
+
+// allowLowPorts lets a device with no capabilities listen below port 1024, which not every container runtime allows.
+// tailscaled only logs that failure, and would look ready. The restricted Pod Security level permits the sysctl.
+func (p *plan) allowLowPorts(pod *corev1.PodSecurityContext) {
+	const sysctl, firstUnprivileged = "net.ipv4.ip_unprivileged_port_start", 1024
+	low := func(port uint16) bool { return port != 0 && port < firstUnprivileged }
+	set := slices.ContainsFunc(pod.Sysctls, func(s corev1.Sysctl) bool { return s.Name == sysctl })
+	if (low(p.RelayPort) || low(p.wireGuardPort)) && !set {
+		pod.Sysctls = append(pod.Sysctls, corev1.Sysctl{Name: sysctl, Value: "0"})
+	}
 }
 
 func (p *plan) spread(constraints []corev1.TopologySpreadConstraint) []corev1.TopologySpreadConstraint {

@@ -142,6 +142,23 @@ var _ = Describe("A PeerRelay", func() {
 		Expect(e.Tailnet.Keys()).To(BeEmpty())
 	})
 
+	It("gets the right to listen on a port below 1024, for itself or for WireGuard, within restricted Pod Security", func() {
+		class := &configv1alpha1.ProxyClass{ObjectMeta: metav1.ObjectMeta{Name: "low"}}
+		e.Create(class)
+		r := running("low", "port: 443, proxyClass: low")
+		expectSysctls := func(match OmegaMatcher) {
+			GinkgoHelper()
+			Eventually(e.Pods).WithArguments(idOf(r)).Should(HaveExactElements(HaveField("Spec.SecurityContext.Sysctls", match)))
+		}
+		allowed := ConsistOf(corev1.Sysctl{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"})
+		expectSysctls(allowed)
+		e.Update(r, func() { r.Spec.Port = 1024 })
+		expectSysctls(BeEmpty())
+		e.Update(class, func() { class.Spec.Tailscale.WireGuardPort = 1023 })
+		expectSysctls(allowed)
+		e.ExpectReady(r)
+	})
+
 	It("keeps its finalizer until the cloud has removed the load balancer", func() {
 		r := running("slow", "")
 		service := serviceOf(r, 0)
