@@ -47,9 +47,13 @@ func (f *fleet) syncStaticEndpoints(ctx context.Context, p *plan, index int) err
 		return f.Applier.Delete(ctx, &corev1.Service{ObjectMeta: f.meta(f.id.nodePortName(index))})
 	}
 	config := &p.class.StaticEndpoints.NodePort
-	svc, err := f.applyNodePort(ctx, p, index, config.Ports)
-	if err != nil {
-		return err
+	svc, portErr := f.applyNodePort(ctx, p, index, config.Ports)
+	if portErr != nil {
+		// The port that the replica has goes on working until it gets another.
+		svc, _ = kube.Find[corev1.Service](ctx, f.Client, f.Namespace, f.id.nodePortName(index))
+		if svc == nil || len(svc.Spec.Ports) == 0 || svc.Spec.Ports[0].NodePort == 0 {
+			return portErr
+		}
 	}
 	var nodes corev1.NodeList
 	if err := f.Client.List(ctx, &nodes, client.MatchingLabels(config.Selector), client.UnsafeDisableDeepCopy); err != nil {
@@ -63,7 +67,7 @@ func (f *fleet) syncStaticEndpoints(ctx context.Context, p *plan, index int) err
 			"no ready node with an address matches spec.staticEndpoints.nodePort.selector of ProxyClass %q; label one, or change the selector",
 			f.className(p.ProxyClass))
 	}
-	return nil
+	return portErr
 }
 
 func (p *plan) nodePortService(index int, nodePort int32) *corev1.Service {
@@ -79,7 +83,7 @@ func (p *plan) nodePortService(index int, nodePort int32) *corev1.Service {
 
 // applyNodePort keeps the replica's port while the ranges hold it, and otherwise takes the first that is free.
 func (f *fleet) applyNodePort(ctx context.Context, p *plan, index int, ranges []configv1alpha1.PortRange) (*corev1.Service, error) {
-	candidates, err := f.nodePortCandidates(ctx, index, ranges)
+	candidates, err := f.nodePortCandidates(ctx, p, index, ranges)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +105,7 @@ func (f *fleet) applyNodePort(ctx context.Context, p *plan, index int, ranges []
 		index, f.className(p.ProxyClass)).Retry(failureMemory)
 }
 
-func (f *fleet) nodePortCandidates(ctx context.Context, index int, ranges []configv1alpha1.PortRange) ([]int32, error) {
+func (f *fleet) nodePortCandidates(ctx context.Context, p *plan, index int, ranges []configv1alpha1.PortRange) ([]int32, error) {
 	own, err := kube.Find[corev1.Service](ctx, f.Client, f.Namespace, f.id.nodePortName(index))
 	if err != nil {
 		return nil, err
@@ -111,22 +115,36 @@ func (f *fleet) nodePortCandidates(ctx context.Context, index int, ranges []conf
 	if own != nil && len(own.Spec.Ports) > 0 {
 		held = append(held, own.Spec.Ports[0].NodePort)
 	}
+	stated := p.statedNodePorts()
 	held = slices.DeleteFunc(held, func(port int32) bool {
-		return !slices.ContainsFunc(ranges, func(r configv1alpha1.PortRange) bool { return r.Port <= port && port <= r.Last() })
+		return stated[port] || !slices.ContainsFunc(ranges, func(r configv1alpha1.PortRange) bool { return r.Port <= port && port <= r.Last() })
 	})
 	if own != nil && len(held) > 0 {
 		return slices.Compact(held), nil
 	}
-	free, err := f.freeNodePorts(ctx, ranges)
+	free, err := f.freeNodePorts(ctx, ranges, stated)
 	return append(held, free...), err
 }
 
-func (m *Manager) freeNodePorts(ctx context.Context, ranges []configv1alpha1.PortRange) ([]int32, error) {
+// statedNodePorts returns the node ports that the replicas' own Services ask for, and may not have yet.
+func (p *plan) statedNodePorts() map[int32]bool {
+	stated := map[int32]bool{}
+	for _, r := range p.Replicas {
+		if r.Service != nil {
+			for _, port := range r.Service.Spec.Ports {
+				stated[port.NodePort] = true
+			}
+		}
+	}
+	return stated
+}
+
+func (m *Manager) freeNodePorts(ctx context.Context, ranges []configv1alpha1.PortRange, stated map[int32]bool) ([]int32, error) {
 	var services corev1.ServiceList
 	if err := m.Client.List(ctx, &services, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	taken := map[int32]bool{}
+	taken := maps.Clone(stated)
 	for i := range services.Items {
 		taken[services.Items[i].Spec.HealthCheckNodePort] = true
 		for _, port := range services.Items[i].Spec.Ports {

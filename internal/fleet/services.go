@@ -25,6 +25,9 @@ const ReasonServiceRejected = "ServiceRejected"
 // some clouds fill it in.
 const annotationClass = "tailspan.dev/load-balancer-class"
 
+// annotationFixed records the values of the Service's fixed annotations, so that drift in them costs no load balancer.
+const annotationFixed = "tailspan.dev/load-balancer-address"
+
 // applyReplicaService keeps the Service that the spec asks for in front of one replica.
 func (f *fleet) applyReplicaService(ctx context.Context, p *plan, index int) error {
 	wanted := p.Replicas[index].Service
@@ -36,14 +39,17 @@ func (f *fleet) applyReplicaService(ctx context.Context, p *plan, index int) err
 	if class != "" {
 		want.Annotations[annotationClass] = class
 	}
+	if fixed := wanted.fixedIn(want); fixed != "" {
+		want.Annotations[annotationFixed] = fixed
+	}
 	have, err := kube.Find[corev1.Service](ctx, f.Client, f.Namespace, want.Name)
 	switch {
 	case err != nil:
 		return err
 	case have != nil && have.DeletionTimestamp != nil:
 		return nil
-	case have != nil && have.Annotations[annotationClass] != class && class != ptr.Deref(have.Spec.LoadBalancerClass, ""):
-		// The class cannot be changed. The deletion wakes the fleet, which then makes the new Service.
+	case have != nil && wanted.replaces(have, want):
+		// The deletion wakes the fleet, which then makes the new Service.
 		return kube.IgnoreStale(f.Client.Delete(ctx, have, client.Preconditions{UID: &have.UID}))
 	}
 	err = f.Applier.Apply(ctx, want)
@@ -55,6 +61,25 @@ func (f *fleet) applyReplicaService(ctx context.Context, p *plan, index int) err
 		return condition.Failure(ReasonServiceRejected, "the API server refuses replica %d's Service: %v", index, err).Retry(failureMemory)
 	}
 	return err
+}
+
+// replaces reports whether want differs from have in what a load balancer cannot change.
+func (s *Service) replaces(have, want *corev1.Service) bool {
+	class, fixed := want.Annotations[annotationClass], want.Annotations[annotationFixed]
+	if have.Annotations[annotationClass] != class && ptr.Deref(have.Spec.LoadBalancerClass, "") != class {
+		return true
+	}
+	return have.Spec.Type == corev1.ServiceTypeLoadBalancer && want.Spec.Type == corev1.ServiceTypeLoadBalancer &&
+		have.Annotations[annotationFixed] != fixed && s.fixedIn(have) != fixed
+}
+
+// fixedIn returns the values that svc has for the fixed annotations, or "" if it has none.
+func (s *Service) fixedIn(svc *corev1.Service) string {
+	values := make([]string, len(s.Fixed))
+	for i, key := range s.Fixed {
+		values[i] = svc.Annotations[key]
+	}
+	return strings.TrimSpace(strings.Join(values, " "))
 }
 
 func portTaken(err error) bool {

@@ -65,7 +65,10 @@ type Replica struct {
 // Service is a Kubernetes Service in front of a fleet's Pods. The fleet fills in the selector.
 type Service struct {
 	Annotations map[string]string
-	Spec        corev1.ServiceSpec
+	// Fixed names the annotations that a cloud reads only when it makes a load balancer. New values replace a
+	// replica's Service.
+	Fixed []string
+	Spec  corev1.ServiceSpec
 }
 
 // NewSpec returns the spec of a fleet that has the given settings and a replica for each hostname.

@@ -64,6 +64,36 @@ var _ = Describe("A PeerRelay with Elastic IPs", func() {
 		e.ExpectReady(r)
 	})
 
+	It("replaces the load balancer of a replica whose entry changes, and none for drift", func() {
+		r := running("moved", "replicas: 2, "+elasticIPs("ab"))
+		pods, kept := e.PodUIDs(idOf(r)), serviceOf(r, 0)
+		uid := kept.UID
+		for _, key := range []string{aws + "eip-allocations", "tailspan.dev/load-balancer-address"} {
+			value := kept.Annotations[key]
+			e.Update(kept, func() { delete(kept.Annotations, key) })
+			Eventually(e.Object(kept)).Should(HaveField("Annotations", HaveKeyWithValue(key, value)))
+		}
+
+		for _, edit := range []func(){
+			func() { r.Spec.AWS.ElasticIPs[1].AllocationID = "eipalloc-c" },
+			func() { r.Spec.AWS.ElasticIPs[1].SubnetID = "subnet-c" },
+		} {
+			old := serviceOf(r, 1).UID
+			e.Update(r, edit)
+			e.ExpectNotReady(r, "EndpointsPending", "1 of 2")
+			Eventually(serviceOf).WithArguments(r, 1).ShouldNot(HaveField("UID", old))
+			assign(r, 1, "198.51.100.3")
+			e.ExpectReady(r)
+		}
+		Expect(serviceOf(r, 1).Annotations).To(And(
+			HaveKeyWithValue(aws+"eip-allocations", "eipalloc-c"), HaveKeyWithValue(aws+"subnets", "subnet-c")))
+		Expect(serviceOf(r, 0).UID).To(Equal(uid))
+		Expect(e.PodUIDs(idOf(r))).To(Equal(pods))
+
+		e.Update(r, func() { r.Spec.AWS = nil })
+		Eventually(serviceOf).WithArguments(r, 0).ShouldNot(HaveField("UID", uid))
+	})
+
 	It("touches nothing that runs when too few of them, or one twice, get past admission", func() {
 		r := running("broken", "replicas: 2, "+elasticIPs("ab"))
 		pods, children, service := e.PodUIDs(idOf(r)), e.Children("broken"), serviceOf(r, 1)

@@ -5,8 +5,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailspan/tailspan/api/common"
+	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
 	"github.com/tailspan/tailspan/test/env"
 )
@@ -70,6 +72,7 @@ var _ = Describe("A PeerRelay's endpoints", func() {
 			service := serviceOf(r, i)
 			Expect(service.Spec.Type).To(Equal(corev1.ServiceTypeNodePort))
 			Expect(service.Spec.Ports).To(HaveExactElements(And(HaveField("NodePort", port), HaveField("TargetPort.IntVal", int32(41641)))))
+			Expect(service.Spec.IPFamilyPolicy).To(HaveValue(Equal(corev1.IPFamilyPolicyPreferDualStack)))
 			Expect(service.Annotations).NotTo(HaveKey(aws + "type"))
 		}
 		Expect(e.PodUIDs(idOf(r))).To(ContainElements(pods))
@@ -82,5 +85,37 @@ var _ = Describe("A PeerRelay's endpoints", func() {
 		e.Update(r, func() { r.Spec.NodePorts[0].Port, r.Spec.NodePorts[1].Port = 30002, 30001 })
 		e.ExpectReady(r)
 		Expect(endpointsOf(r)).To(HaveExactElements("0 203.0.113.1 30002", "0 203.0.113.9 443", "1 203.0.113.1 30001"))
+
+		By("going back to load balancers")
+		e.Update(r, func() { r.Spec.NodePorts = nil })
+		Eventually(serviceOf).WithArguments(r, 0).Should(HaveField("Spec", And(
+			HaveField("Type", corev1.ServiceTypeLoadBalancer), HaveField("IPFamilyPolicy", new(corev1.IPFamilyPolicySingleStack)))))
+	})
+
+	It("keep their node port from the class's static endpoints, which outlast an edit that gives them none", func() {
+		class := &configv1alpha1.ProxyClass{ObjectMeta: metav1.ObjectMeta{Name: "direct"}}
+		class.Spec.StaticEndpoints = &configv1alpha1.StaticEndpoints{
+			NodePort: configv1alpha1.NodePort{Ports: []configv1alpha1.PortRange{{Port: 30021, EndPort: 30023}}},
+		}
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "edge"}, Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: "203.0.113.1"}},
+		}}
+		r := newRelay("shared", "proxyClass: direct, nodePorts: [{port: 30021, endpoints: [{address: 203.0.113.1}]}]")
+		static := func(endpoint string) OmegaMatcher {
+			return HaveField("Status.Devices", HaveExactElements(HaveField("StaticEndpoints", ConsistOf(endpoint))))
+		}
+		e.Create(node, class, r)
+		e.ExpectReady(r)
+		Expect(r).To(static("203.0.113.1:30022"))
+
+		e.Update(r, func() { r.Spec.NodePorts[0].Port = 30022 })
+		expectEndpoints(r, "0 203.0.113.1 30022")
+		e.ExpectReady(r)
+		Expect(r).To(static("203.0.113.1:30023"))
+
+		e.Update(class, func() { class.Spec.StaticEndpoints.NodePort.Ports = []configv1alpha1.PortRange{{Port: 80}} })
+		e.ExpectNotReady(r, "StaticEndpointsUnavailable", "30000-32767")
+		Expect(r).To(static("203.0.113.1:30023"))
 	})
 })

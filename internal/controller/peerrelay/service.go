@@ -50,13 +50,22 @@ func service(spec *peerrelayv1alpha1.PeerRelaySpec, replica int) *fleet.Service 
 	}}
 	if len(spec.NodePorts) > 0 {
 		s.Spec.Type, s.Spec.Ports[0].NodePort = corev1.ServiceTypeNodePort, spec.NodePorts[replica].Port
+		// A node port opens only for the Service's families, and a stated endpoint may be of either.
+		s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
 		return s
 	}
 	s.Spec.Type, s.Annotations = corev1.ServiceTypeLoadBalancer, maps.Clone(publicAddress)
+	// Left out, the policy of a Service that was a NodePort would stay.
+	s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicySingleStack)
 	maps.Copy(s.Annotations, spec.Service.Annotations)
 	if spec.AWS != nil {
 		ip := spec.AWS.ElasticIPs[replica]
 		s.Annotations[validate.AnnotationElasticIPs], s.Annotations[aws+"subnets"] = ip.AllocationID, ip.SubnetID
+	}
+	// AWS ignores a new Elastic IP on a load balancer that exists, and cannot move one to another subnet.
+	s.Fixed = []string{validate.AnnotationElasticIPs}
+	if s.Annotations[validate.AnnotationElasticIPs] != "" {
+		s.Fixed = append(s.Fixed, aws+"subnets")
 	}
 	if class := spec.Service.LoadBalancerClass; class != "" {
 		s.Spec.LoadBalancerClass = &class
