@@ -92,6 +92,9 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 	if err != nil {
 		return nil, err
 	}
+	if err := checkRights(ctx, direct, o.WatchNamespaces); err != nil {
+		return nil, err
+	}
 	if o.Fleet.InstallationID, err = fleet.InstallationID(ctx, direct, o.Fleet.Namespace); err != nil {
 		return nil, fmt.Errorf("reading the installation ID: %w", err)
 	}

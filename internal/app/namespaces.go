@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,6 +29,17 @@ func ParseNamespaces(list string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// checkRights names a watched namespace that the manager may not read, on which its caches would wait for ever.
+func checkRights(ctx context.Context, c client.Client, namespaces []string) error {
+	for _, namespace := range namespaces {
+		if err := c.List(ctx, &corev1.ServiceList{}, client.InNamespace(namespace), client.Limit(1)); apierrors.IsForbidden(err) {
+			return fmt.Errorf("the manager has no rights in namespace %s; take it off the watched namespaces, "+
+				"or restore its RoleBinding with helm upgrade", namespace)
+		}
+	}
+	return nil
 }
 
 // limitTo has the manager watch only the given namespaces, so that it needs no rights in the others.

@@ -62,7 +62,9 @@ func (s *session) uninstall(ctx context.Context, options uninstall.Options, yes,
 		return err
 	}
 	if plan.HelmRelease != "" {
-		cluster.Say(s.progress(), "Finish with `helm -n %s uninstall %s`.", c.Namespace, plan.HelmRelease)
+		// The chart's hook would do the same again, but retain nothing.
+		cluster.Say(s.progress(), "Finish with `helm -n %s uninstall %s --no-hooks`, which also deletes credentials that the chart stored.",
+			c.Namespace, plan.HelmRelease)
 	}
 	if options.Retain {
 		cluster.Say(s.progress(), "Done. Keep namespace %s: it holds the devices' identities.", c.Namespace)

@@ -1,9 +1,12 @@
 package install_test
 
 import (
+	"context"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailspan/tailspan/internal/annotation"
@@ -17,6 +20,13 @@ var _ = Describe("A manager that is limited to some namespaces", func() {
 		Expect(app.ParseNamespaces("")).To(BeEmpty())
 		Expect(app.ParseNamespaces("team-*")).Error().To(MatchError(ContainSubstring(`"team-*" is not`)))
 		Expect(app.ParseNamespaces(",")).Error().To(MatchError(ContainSubstring("names no namespace")))
+	})
+
+	It("does not start without rights in one, and names it", func(ctx context.Context) {
+		options := e.Options
+		options.WatchNamespaces = []string{"gone"}
+		Expect(app.New(ctx, e.AsServiceAccount("unbound"), ctrl.Options{}, options)).Error().To(
+			MatchError(ContainSubstring("no rights in namespace gone")))
 	})
 
 	It("serves those alone, and removes the devices of the others", func() {

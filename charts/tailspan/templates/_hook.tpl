@@ -40,6 +40,8 @@ metadata:
     helm.sh/hook-output-log-policy: hook-failed
 spec:
   backoffLimit: 0
+  # This ends a Job whose image cannot be pulled.
+  activeDeadlineSeconds: {{ add .root.Values.tailnet.timeoutSeconds 600 }}
   ttlSecondsAfterFinished: 3600
   template:
     metadata:

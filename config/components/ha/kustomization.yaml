@@ -6,7 +6,7 @@ resources:
 patches:
   - target:
       kind: Deployment
-      labelSelector: control-plane=controller-manager
+      labelSelector: app.kubernetes.io/name=tailspan,control-plane=controller-manager
     patch: |-
       - op: replace
         path: /spec/replicas
