@@ -78,7 +78,8 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 			continue
 		}
 		result.None = false
-		if f.ledger.Replicas[r.index].DeviceID == "" || r.dead {
+		memory := f.memory(r.index)
+		if memory.unapproved = false; f.ledger.Replicas[r.index].DeviceID == "" || r.dead {
 			continue
 		}
 		known, err := f.lookUpRoutes(ctx, r, wanted)
@@ -90,10 +91,11 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 				return refusedApproval(err)
 			}
 		}
+		memory.unapproved = len(missing(wanted, known.Approved)) > 0 || len(missing(wanted, known.Advertised)) > 0
 		devices = append(devices, firstLabel(r.state.fqdn))
 		if len(missing(wanted, known.Advertised)) > 0 {
 			result.Problem = condition.Waiting(ReasonUpdating, "waiting for the control server to learn replica %d's routes", r.index).
-				Retry(f.memory(r.index).advertisePoll())
+				Retry(memory.advertisePoll())
 		} else {
 			unapproved = append(unapproved, missing(wanted, known.Approved)...)
 		}

@@ -90,6 +90,7 @@ type replicaMemory struct {
 	device        lookup[tailnet.Device]
 	routes        lookup[tailnet.Routes]
 	routesChanged time.Time
+	unapproved    bool
 	admission     lookup[struct{}]
 	nudged        nudge
 	approval      lookup[tailnet.Routes]

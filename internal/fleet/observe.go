@@ -58,7 +58,7 @@ func (m *Manager) Observe(ctx context.Context, id ID) (Status, error) {
 			return status, err
 		}
 		r.dead = f.ledger.Replicas[i].Removing
-		status.Replicas = append(status.Replicas, r.status())
+		status.Replicas = append(status.Replicas, f.statusOf(r))
 	}
 	return status, nil
 }
@@ -90,6 +90,12 @@ func (r *replica) serving() bool {
 		return false
 	}
 	return !r.runsProxy() || (r.acknowledged() && !r.state.ack.Stopping)
+}
+
+func (f *fleet) statusOf(r *replica) ReplicaStatus {
+	s := r.status()
+	s.Unapproved = f.memory(r.index).unapproved
+	return s
 }
 
 func (r *replica) status() ReplicaStatus {

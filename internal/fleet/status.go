@@ -61,6 +61,8 @@ type ReplicaStatus struct {
 	LoggedIn bool
 	// Serving is true while the Pod is ready, is not stopping, and has logged in.
 	Serving bool
+	// Unapproved is true if the tailnet is known not to send the replica all of its routes.
+	Unapproved bool
 	// Ack is the present Pod's own acknowledgement, if it runs the proxy.
 	Ack *routes.Ack
 }

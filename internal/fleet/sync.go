@@ -164,8 +164,9 @@ func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
 	}
 	status.Report(condition.From(f.save(ctx)))
 
+	status.Approval = f.approval(ctx, p, replicas)
 	for _, r := range replicas {
-		status.Replicas = append(status.Replicas, r.status())
+		status.Replicas = append(status.Replicas, f.statusOf(r))
 		status.within(f.keyRenewal(r.index))
 		if r.pod != nil && r.pod.Status.Phase == corev1.PodRunning && !r.serving() {
 			status.within(unwellRecheck)
@@ -173,7 +174,6 @@ func (f *fleet) syncReplicas(ctx context.Context, p *plan) (Status, error) {
 	}
 	status.Report(readiness(replicas))
 	status.within(roll.wait)
-	status.Approval = f.approval(ctx, p, replicas)
 	status.retry(status.Approval.Problem)
 	return status, nil
 }

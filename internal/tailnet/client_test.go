@@ -54,6 +54,24 @@ func TestRetriesOnlyWhatIsSafeToRepeat(t *testing.T) {
 	g.Expect(server.Keys()).To(BeEmpty())
 }
 
+func TestTellsOtherServersAnswersApart(t *testing.T) {
+	g, mux := NewWithT(t), http.NewServeMux()
+	mux.HandleFunc("POST /api/v2/oauth/token", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, `{"access_token": "token", "expires_in": 3600}`)
+	})
+	mux.HandleFunc("POST /api/v2/tailnet/-/keys", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"message": "token may not assign tag tag:db"}`, http.StatusForbidden)
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	c, err := tailnet.NewClient("test", server.URL, testCredentials)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	g.Expect(c.DeleteDevice(t.Context(), "a")).To(beOfKind(tailnet.Unavailable), "a reverse proxy's plain 404")
+	_, err = c.CreateKey(t.Context(), "test", []string{"tag:db"})
+	g.Expect(err).To(And(beOfKind(tailnet.Rejected), MatchError(ContainSubstring("tagOwners"))), "Headscale's refusal of a tag")
+}
+
 func TestRefreshesTheTokenOnce(t *testing.T) {
 	g := NewWithT(t)
 	server, c, statuses := signedIn(t)

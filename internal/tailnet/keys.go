@@ -3,6 +3,7 @@ package tailnet
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	tsapi "tailscale.com/client/tailscale/v2"
@@ -35,7 +36,9 @@ func (c *Client) CreateKey(ctx context.Context, description string, tags []strin
 }
 
 func explainTags(err error) error {
-	if e, ok := errors.AsType[*Error](err); ok && e.Kind == Rejected {
+	// Headscale says 403 of a tag that the client does not own.
+	if e, ok := errors.AsType[*Error](err); ok && (e.Kind == Rejected || (e.Kind == Forbidden && strings.Contains(e.Message, "tag:"))) {
+		e.Kind = Rejected
 		e.Message += "; in the policy file's tagOwners, make the OAuth client's tag an owner of each tag"
 	}
 	return err

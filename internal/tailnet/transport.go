@@ -24,7 +24,10 @@ const (
 	maxRetryAfter    = time.Hour
 )
 
-var keyPattern = regexp.MustCompile(`\b(ts|hs)key-[\w-]+`)
+var (
+	keyPattern  = regexp.MustCompile(`\b(ts|hs)key-[\w-]+`)
+	deviceOrKey = regexp.MustCompile(`/(device|keys)/[^/]+$`)
+)
 
 // transport adds to the API library what it lacks: pacing, tokens, retries and typed errors.
 type transport struct {
@@ -130,6 +133,9 @@ func statusError(resp *http.Response, body []byte, secret string) *Error {
 		e.Kind = Unauthorized
 	case status == http.StatusForbidden:
 		e.Kind = Forbidden
+	// A proxy in front of a server that is down may say 404 too, which must not pass for a removed device or key.
+	case status == http.StatusNotFound && !json.Valid(body) && deviceOrKey.MatchString(resp.Request.URL.Path):
+		e.Kind = Unavailable
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
 		e.Kind = NotFound
 	case status == http.StatusTooManyRequests:

@@ -95,6 +95,9 @@ func zoneRangeFault(r netip.Prefix, earlier []netip.Prefix, perReplica bool) str
 		if r.Overlaps(other) {
 			return fmt.Sprintf("overlaps %s in the same list; use ranges that are apart", other)
 		}
+		if perReplica && r.Addr().Is4() != other.Addr().Is4() {
+			return "is not of the first entry's IP family, so replicas would give different answers; use one family"
+		}
 		if !perReplica && r.Addr().Is4() == other.Addr().Is4() {
 			return "is the second range of its IP family; keep one, and widen it if it is too small"
 		}

@@ -15,6 +15,10 @@ type ProbeReport struct {
 	LongestGap time.Duration
 }
 
+func (r ProbeReport) String() string {
+	return fmt.Sprintf("%d of %d failed, longest gap %.2f s", len(r.Failures), r.Attempts, r.LongestGap.Seconds())
+}
+
 // Probe starts an attempt at every interval, without waiting for earlier ones, so that one that hangs hides no
 // outage and stretches none. Stop waits for the attempts under way; it may be called again, for the same report.
 func Probe(ctx context.Context, interval time.Duration, attempt func(context.Context) error) (stop func() ProbeReport) {

@@ -160,7 +160,7 @@ var _ = Describe("Ingress", func() {
 			And(HaveLen(2), HaveEach(HaveField("UID", Not(BeKeyOf(old))))))
 		Eventually(ctx, func() (int32, error) { err := refresh(ctx, pool); return pool.Status.ReadyReplicas, err }).Should(BeEquivalentTo(2))
 		report := stop()
-		AddReportEntry("probe", report.Attempts, len(report.Failures), report.LongestGap.String())
+		AddReportEntry("probe", report.String())
 		Expect(report.Attempts).To(BeNumerically(">", 100))
 		if mode == perReplicaZone {
 			Expect(report.Failures).To(BeEmpty())

@@ -61,8 +61,11 @@ func (s *Server) serviceName(text string) (tailcfg.ServiceName, error) {
 }
 
 func (s *Server) getService(r *request) (any, error) {
-	svc := s.services[tailcfg.ServiceName(r.PathValue("name"))]
-	if svc == nil {
+	name := tailcfg.ServiceName(r.PathValue("name"))
+	svc := s.services[name]
+	if svc == nil && s.labelTaken(nil, name.WithoutPrefix()) {
+		return nil, badRequest("name exists but is not a service")
+	} else if svc == nil {
 		return nil, notFound("service not found")
 	}
 	return svc, nil

@@ -6,7 +6,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailspan/tailspan/api/common"
@@ -14,19 +13,8 @@ import (
 	"github.com/tailspan/tailspan/internal/validate"
 )
 
-type warningLog []string
-
-func (w *warningLog) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }
-
 func warningsFor(c *connectorv1alpha1.Connector) ([]string, error) {
-	var warnings warningLog
-	config := rest.CopyConfig(e.Config)
-	config.WarningHandler = &warnings
-	dryRun, err := client.New(config, client.Options{Scheme: e.Client.Scheme(), Mapper: e.Client.RESTMapper(), DryRun: new(true)})
-	if err == nil {
-		err = dryRun.Create(context.Background(), c.DeepCopy())
-	}
-	return warnings, err
+	return e.Warnings(func(dryRun client.Client) error { return dryRun.Create(context.Background(), c.DeepCopy()) })
 }
 
 var _ = Describe("Admission of a Connector", func() {

@@ -34,6 +34,7 @@ var _ = Describe("Admission", func() {
 		Entry("both lists", zone{Domain: "a.b", CIDRs: ranges{"10.0.0.0/24"}, ReplicaCIDRs: ranges{"10.1.0.0/24", "10.2.0.0/24"}}, "exactly one of"),
 		Entry("too few ranges", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/24"}}, "spec.zone.replicaCIDRs", "one entry for each replica"),
 		Entry("replicas overlap", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/16", "10.1.1.0/24"}}, "overlaps 10.1.0.0/16"),
+		Entry("replicas of two families", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/24", "fd00:1::/64"}}, "use one family"),
 		Entry("a malformed domain", zone{Domain: "Prod_.internal.", CIDRs: ranges{"10.0.0.0/24"}}, "spec.zone.domain", "lower-case DNS name"),
 		Entry("an address as domain", zone{Domain: "10.0.0.1", CIDRs: ranges{"10.0.0.0/24"}}, "spec.zone.domain"),
 		Entry("a MagicDNS domain", zone{Domain: "example.ts.net", CIDRs: ranges{"10.0.0.0/24"}}, "spec.zone.domain", "MagicDNS"),

@@ -162,7 +162,7 @@ func (p *pass) hold(ctx context.Context, invalid *condition.Problem) fleet.Statu
 	}
 	status := p.fleets.Halt(ctx, p.id, invalid)
 	if len(p.content) < len(p.table.Routes) {
-		status.Report(p.write(ctx, p.table.Settings))
+		status.Report(p.write(ctx, routes.Settings{Zone: p.heldZone()}))
 		status.Report(p.releaseServices(ctx))
 	}
 	return status
@@ -252,12 +252,11 @@ func (p *pass) answer(status *fleet.Status) {
 		if _, rest, ok := strings.Cut(replica.FQDN, "."); ok {
 			domain = rest
 		}
-		if replica.Serving {
+		if replica.Serving && !replica.Unapproved {
 			poolProblem = nil
+		} else if replica.Serving && poolProblem != nil {
+			poolProblem = cmp.Or(status.Approval.Blocker(), poolProblem)
 		}
-	}
-	if unapproved := status.Approval.Blocker(); poolProblem == nil && unapproved != nil && !unapproved.Waiting {
-		poolProblem = unapproved
 	}
 	for _, entry := range p.entries {
 		outcome := p.outcomeOf(entry.Ref, domain, len(status.Replicas))

@@ -11,6 +11,7 @@ import (
 
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/claims"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
@@ -56,8 +57,12 @@ func (p *pass) renderServices(ctx context.Context, pool *ingressv1alpha1.Ingress
 			service, problem = p.putService(ctx, api, w.serviceSpec, deadline)
 		}
 		if problem != nil {
-			p.keepService(w.entry, problem)
+			p.refuseService(w, problem)
 			continue
+		}
+		if !w.shared && len(ownersOf(&service)) > 1 {
+			p.unsupported[w.entry.Ref] = condition.Failure(claims.ReasonNameInUse,
+				"other clusters still host Tailscale Service %s; remove it from them, or set %s: \"true\" again", w.name, annotation.ShareService)
 		}
 		w.route.Service, w.route.Addresses = w.name, service.Addresses()
 		p.content = append(p.content, routes.Route{ID: w.entry.Ref.RouteID(), Ingress: w.route})
@@ -80,6 +85,16 @@ func (p *pass) listServices(ctx context.Context) (*tailnet.Client, map[string]ta
 			"the control server has no Tailscale Services; give %s a spec.zone, which works with any control server", p.id)
 	}
 	return api, listed, tailnet.Problem(err)
+}
+
+// refuseService keeps an object's old route, unless that would advertise a Service that has become another's.
+func (p *pass) refuseService(w wantedService, why *condition.Problem) {
+	old, ok := p.table.Route(w.entry.Ref.RouteID())
+	if ok && old.Ingress != nil && old.Ingress.Service == w.name && why.Reason == claims.ReasonNameInUse {
+		p.problems[w.entry.Ref] = why
+		return
+	}
+	p.keepService(w.entry, why)
 }
 
 // keepService carries over an object's route. While only the API is down, one that needs no change is still served.

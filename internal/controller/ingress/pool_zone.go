@@ -34,6 +34,20 @@ func (p *pass) renderZone(ctx context.Context, pool *ingressv1alpha1.IngressPool
 	z.Released = allocator.Released()
 }
 
+// heldZone returns the stored zone, if any, with the addresses of the routes that have left it in quarantine.
+func (p *pass) heldZone() *routes.Zone {
+	if p.table.Zone == nil {
+		return nil
+	}
+	z := *p.table.Zone
+	allocator := zone.NewAllocator(z.Ranges, p.table, time.Now())
+	for _, route := range p.content {
+		allocator.Keep(route.ID)
+	}
+	z.Released = allocator.Released()
+	return &z
+}
+
 func (p *pass) place(ctx context.Context, name claims.Name, place string, allocator *zone.Allocator, entry expose.Entry) *condition.Problem {
 	addresses, full := allocator.Offer(entry.Ref.RouteID())
 	if full.IsValid() {

@@ -124,7 +124,8 @@ var _ = Describe("A pool without a zone", func() {
 		},
 		Entry("made by hand", nil, "true", "Tailspan did not create it"),
 		Entry("another cluster's", map[string]string{"tailspan.dev/owners": "other"}, "true", annotation.ShareService),
-		Entry("shared by the other cluster alone", map[string]string{"tailspan.dev/owners": "other", "tailspan.dev/shared": "true"}, "false", "another cluster"),
+		Entry("shared by the other cluster alone",
+			map[string]string{"tailspan.dev/owners": "other", "tailspan.dev/shared": "true"}, "false", "another cluster"),
 	)
 
 	It("shares one when both clusters ask, and the last to leave deletes it", func() {
@@ -135,7 +136,11 @@ var _ = Describe("A pool without a zone", func() {
 		Eventually(ask("tcp", theirs.Addrs[0], 80)).Should(Equal("web:hi"))
 		e.Update(svc, func() { svc.Spec.Ports[0].Port = 81 })
 		Eventually(e.Condition(svc, configured)).Should(env.BeFalseCondition("SharedPortsDiffer", "tcp:80"))
+		e.Update(svc, func() { delete(svc.Annotations, annotation.ShareService) })
+		Eventually(e.Tailnet.Services).Should(HaveExactElements(theirs))
+		expectClosed(theirs.Addrs[0], 80)
 		e.Delete(svc)
+		e.Delete(live("web", "sharing", share...))
 		Eventually(e.Tailnet.Services).Should(HaveExactElements(theirs))
 
 		svc = live("web", "sharing", share...)
@@ -145,6 +150,14 @@ var _ = Describe("A pool without a zone", func() {
 		Expect(admin().Services().CreateOrUpdate(context.Background(), *service)).To(Succeed())
 		e.Delete(svc)
 		Eventually(e.Tailnet.Services).Should(BeEmpty())
+	})
+
+	It("says that a device has the name, and still cleans up", func() {
+		pool := runningPool("clash")
+		svc := newService("web", annotation.ProxyGroup, "clash", annotation.Hostname, "peer")
+		e.Create(svc)
+		Eventually(e.Condition(svc, configured)).Should(env.BeFalseCondition("NameInUse", "a device on the tailnet"))
+		e.Delete(pool)
 	})
 
 	It("points to zones on a control server that has no Services", func() {

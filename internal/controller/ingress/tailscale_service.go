@@ -68,6 +68,9 @@ func (spec *serviceSpec) settled(s *tailnet.Service) bool {
 // put creates, updates or joins the Service. It reads it afresh first, because the API has no conditional write.
 func (spec *serviceSpec) put(ctx context.Context, api *tailnet.Client) (tailnet.Service, error) {
 	current, err := api.Service(ctx, spec.name)
+	if tailnet.Is(err, tailnet.Rejected) && strings.Contains(err.Error(), "not a service") {
+		err = condition.Failure(claims.ReasonNameInUse, "a device on the tailnet has the name of Tailscale Service %s; choose another", spec.name)
+	}
 	if err != nil {
 		return tailnet.Service{}, err
 	}
@@ -89,6 +92,11 @@ func (spec *serviceSpec) put(ctx context.Context, api *tailnet.Client) (tailnet.
 			next.Annotations[markShared] = "true"
 		}
 		return api.PutService(ctx, next)
+	}
+	if slices.Contains(owners, spec.installation) && !spec.shared {
+		if err := leaveService(ctx, api, spec.name, spec.installation); err != nil {
+			return tailnet.Service{}, err
+		}
 	}
 	if err := spec.mayJoin(current); err != nil {
 		return tailnet.Service{}, err
@@ -133,6 +141,10 @@ func MarkedServices(installation string) fleet.Finder {
 // leaveService takes an installation off a Service's owners, and deletes the Service if it was the last.
 func leaveService(ctx context.Context, api *tailnet.Client, name, installation string) error {
 	current, err := api.Service(ctx, name)
+	// The API refuses to look up a name that a device has, so no Service has it.
+	if tailnet.Is(err, tailnet.Rejected) {
+		return nil
+	}
 	if current == nil || !slices.Contains(ownersOf(current), installation) {
 		return err
 	}

@@ -14,12 +14,15 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	tsapi "tailscale.com/client/tailscale/v2"
 
 	"github.com/tailspan/tailspan/api/common"
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/expose"
+	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/test/env"
 	"github.com/tailspan/tailspan/test/offline"
 )
@@ -112,7 +115,7 @@ var _ = Describe("A pool with a zone", func() {
 			services = append(services, live(fmt.Sprint("s", i), "tiny"))
 			given = append(given, addressesOf(services[i])...)
 		}
-		Expect(fmt.Sprint(given)).To(And(ContainSubstring("0.2"), ContainSubstring("0.3"), ContainSubstring("0.4"), ContainSubstring("0.5"), ContainSubstring("0.6")))
+		Expect(fleet.Strings(given)).To(ConsistOf("10.201.0.2", "10.201.0.3", "10.201.0.4", "10.201.0.5", "10.201.0.6"))
 		extra := balanced(newService("extra", annotation.ProxyGroup, "tiny"))
 		e.Create(extra)
 		Eventually(e.Condition(extra, configured)).Should(env.BeFalseCondition("RangeFull", "10.201.0.0/29"))
@@ -141,6 +144,12 @@ var _ = Describe("A pool with a zone", func() {
 		Eventually(e.Condition(late, configured)).Should(env.BeFalseCondition("PoolInvalid"))
 		Expect(e.Condition(svc, configured)()).To(env.BeTrueCondition())
 		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("web:hi"))
+
+		By("resting an address that is released meanwhile")
+		e.Delete(svc)
+		Eventually(e.Object(pool)).Should(HaveField("Status.Exposed", BeZero()))
+		e.Update(pool, func() { pool.Spec.Zone.CIDRs[0] = "10.202.0.0/30" })
+		Eventually(e.Condition(late, configured)).Should(env.BeFalseCondition("RangeFull"))
 	})
 
 	It("answers from each replica with that replica's own address, until it stops", func() {
@@ -262,6 +271,28 @@ var _ = Describe("A pool with a zone", func() {
 		Expect(half.CloseWrite()).To(Succeed())
 		Eventually(sent).Should(BeClosed())
 		Expect(io.Copy(io.Discard, conn)).To(BeEquivalentTo(size))
+	})
+
+	It("says that a Service is ready exactly while an approved replica has its address", func() {
+		pool := newPool("manual", "192.168.9.0/24")
+		e.Create(pool)
+		e.Tailnet.ApproveRoutes(deviceNamed("manual-0").ID, netip.MustParsePrefix("192.168.9.0/24"))
+		svc := live("web", "manual")
+		e.Update(pool, func() { pool.Spec.Replicas = new(int32(2)) })
+		e.ExpectNotReady(pool, "RoutesPendingApproval")
+		Consistently(e.Condition(svc, configured)).Should(env.BeTrueCondition())
+
+		Expect(e.Warnings(func(dryRun client.Client) error {
+			return dryRun.Patch(context.Background(), pool.DeepCopy(),
+				client.RawPatch(types.MergePatchType, []byte(`{"spec": {"zone": {"cidrs": ["192.168.8.0/23"]}}}`)))
+		})).To(ConsistOf(ContainSubstring("until the tailnet approves it"), ContainSubstring("the nameserver moves to 192.168.8.1")))
+
+		By("giving a zone to a pool whose replicas take no changes")
+		held := runningPool("held")
+		e.Update(held, func() { held.Spec.ProxyClass, held.Spec.Zone = "missing", newPool("held", "10.212.0.0/24").Spec.Zone })
+		e.ExpectNotReady(held, "ProxyClassMissing")
+		e.Update(svc, func() { svc.Annotations[annotation.ProxyGroup] = "held" })
+		Eventually(e.Condition(svc, configured)).Should(env.BeFalseCondition("RoutePending", "does not advertise"))
 	})
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {

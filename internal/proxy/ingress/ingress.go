@@ -96,13 +96,18 @@ func (p *Plane) Apply(ctx context.Context, view plane.View, failures routes.Fail
 		if route.Ingress == nil {
 			continue
 		}
+		addresses := addressesOf(route.Ingress, view, hosted)
 		b, err := p.build(route)
 		if err == nil {
 			handlers[route.ID] = b
-			err = next.add(route.Ingress, addressesOf(route.Ingress, view, hosted), b.handlers)
+			err = next.add(route.Ingress, addresses, b.handlers)
 		}
 		if err != nil {
 			failures[route.ID] = routes.Failure{Reason: reasonInvalid, Message: err.Error()}
+		} else if len(addresses) == 0 && route.Ingress.Service == "" {
+			failures[route.ID] = routes.Failure{
+				Reason: "RoutePending", Pending: true, Message: "the proxy does not advertise this address yet; see the pool's Ready condition",
+			}
 		}
 	}
 	p.handlers = handlers
@@ -249,7 +254,10 @@ func (p *Plane) Withdraw() func(context.Context) {
 			case <-ctx.Done():
 			}
 		}
-		p.env.Flows.AwaitQuiet(ctx, peersMoved)
+		if p.env.Flows.AwaitQuiet(ctx, peersMoved); !perReplica {
+			// Peers now send these connections' packets elsewhere, so none of them could drain.
+			p.env.Flows.Keep(&routes.Table{})
+		}
 	}
 }
 

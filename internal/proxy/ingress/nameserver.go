@@ -105,11 +105,16 @@ func (n *nameserver) lookUp(name string) ([]netip.Addr, bool) {
 }
 
 func (n *nameserver) resolve(q dns.Question, reply *dns.Msg) {
+	name := strings.ToLower(q.Name)
+	addresses, exists := n.lookUp(name)
+	if exists && len(addresses) == 0 {
+		// Another replica has an address for it.
+		reply.Rcode = dns.RcodeRefused
+		return
+	}
 	reply.Authoritative = true
 	// Some stub resolvers take an empty answer without this flag for a referral.
 	reply.RecursionAvailable = true
-	name := strings.ToLower(q.Name)
-	addresses, exists := n.lookUp(name)
 	header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: uint32(routes.ZoneTTL.Seconds())}
 	for _, a := range addresses {
 		if q.Qtype == dns.TypeA && a.Is4() {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/routes"
 	"github.com/tailspan/tailspan/internal/validate"
 	"github.com/tailspan/tailspan/internal/webhook/admit"
 )
@@ -68,7 +70,25 @@ func (k checker) poolChange(ctx context.Context, p, old *ingressv1alpha1.Ingress
 	if len(table.Routes) > 0 && (table.Zone == nil) != (zone == nil) {
 		warnings = append(warnings, fmt.Sprintf("spec.zone: the %d objects on this pool get new names and addresses", len(table.Routes)))
 	}
-	return warnings, append(errs, validate.ZoneHolds(zone, table)...)
+	return append(warnings, rangeWarnings(table, zone)...), append(errs, validate.ZoneHolds(zone, table)...)
+}
+
+// rangeWarnings says what replacing a range that is in use can break.
+func rangeWarnings(table *routes.Table, next *routes.Zone) (warnings admission.Warnings) {
+	if len(table.Routes) == 0 || table.Zone == nil || next == nil {
+		return nil
+	}
+	for _, old := range table.Zone.Ranges {
+		i := slices.IndexFunc(next.Ranges, old.Overlaps)
+		if i < 0 || next.Ranges[i] == old {
+			continue
+		}
+		warnings = append(warnings, fmt.Sprintf("spec.zone: %s replaces %s, and carries nothing until the tailnet approves it", next.Ranges[i], old))
+		if nameserver := routes.Nameserver(next.Ranges[i]); nameserver != routes.Nameserver(old) {
+			warnings = append(warnings, fmt.Sprintf("spec.zone: the nameserver moves to %s; update split DNS if you set it by hand", nameserver))
+		}
+	}
+	return warnings
 }
 
 func names(p *ingressv1alpha1.IngressPool) []claims.Name {
