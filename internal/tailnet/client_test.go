@@ -68,6 +68,7 @@ func TestTellsOtherServersAnswersApart(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 
 	g.Expect(c.DeleteDevice(t.Context(), "a")).To(beOfKind(tailnet.Unavailable), "a reverse proxy's plain 404")
+	g.Expect(c.Services(t.Context(), 0)).Error().To(beOfKind(tailnet.NotFound), "a server without that part of the API")
 	_, err = c.CreateKey(t.Context(), "test", []string{"tag:db"})
 	g.Expect(err).To(And(beOfKind(tailnet.Rejected), MatchError(ContainSubstring("tagOwners"))), "Headscale's refusal of a tag")
 }
@@ -116,7 +117,7 @@ func TestErrorsAreTypedAndHoldNoSecret(t *testing.T) {
 		token, call int
 		want        tailnet.Kind
 	}{
-		"an HTML 404":              {200, 404, tailnet.NotFound},
+		"an HTML 404":              {200, 404, tailnet.Unavailable},
 		"a missing scope":          {200, 403, tailnet.Forbidden},
 		"a bad request":            {200, 400, tailnet.Rejected},
 		"a redirect":               {200, 302, tailnet.Rejected},

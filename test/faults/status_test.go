@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -97,6 +98,7 @@ func (r *run) untruths() (wrong []string, err error) {
 		if err != nil {
 			return nil, err
 		}
+		Expect(fmt.Sprint(obj.Object["status"])).NotTo(ContainSubstring("tskey-"), "a credential is in the status of %s", s.name)
 		if fault := r.judge(w, &have, obj.GetGeneration()); fault != "" {
 			wrong = append(wrong, s.name+" "+fault)
 		}
