@@ -22,10 +22,11 @@ func FuzzAnnotations(f *testing.F) {
 		if len(validation.IsDNS1123Label(name)) > 0 {
 			return
 		}
-		request, errs := expose.ParseService(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, Annotations: map[string]string{
-			annotation.Hostname: hostname, annotation.ServiceName: label, annotation.Tags: tags,
-			annotation.ProxyGroup: pool, annotation.ProxyClass: class, annotation.ProxyProtocol: proxyProtocol,
-		}}})
+		request, errs := expose.ParseService(
+			&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, Annotations: map[string]string{
+				annotation.Hostname: hostname, annotation.ServiceName: label, annotation.Tags: tags,
+				annotation.ProxyGroup: pool, annotation.ProxyClass: class, annotation.ProxyProtocol: proxyProtocol,
+			}}})
 		for _, err := range errs {
 			if err.Field == "" || err.ErrorBody() == "" {
 				t.Errorf("%v names no field or no fault", err)

@@ -14,7 +14,9 @@ import (
 
 // WriteKeys stores the keys that the coming routes name, and must precede the WriteTable of those routes. A key
 // that is not given stays as it is stored. One that neither these routes nor the present table name is removed.
-func (m *Manager) WriteKeys(ctx context.Context, id ID, tailnet string, coming []routes.Route, given map[routes.KeyID]routes.KeyPair) error {
+func (m *Manager) WriteKeys(
+	ctx context.Context, id ID, tailnet string, coming []routes.Route, given map[routes.KeyID]routes.KeyPair,
+) error {
 	f, err := m.open(ctx, id, tailnet)
 	if err == nil {
 		err = f.loadTable(ctx)

@@ -19,7 +19,8 @@ func TestChildNamesAreValidAndDistinct(t *testing.T) {
 	for _, role := range []fleet.Role{fleet.RoleIngressDevice, fleet.RoleEgressDevice, fleet.RoleIngressPool} {
 		for _, kind := range []string{"Service", "Ingress"} {
 			for _, namespace := range []string{"", "a", "a-b", long + "a", long + "b"} {
-				for _, name := range []string{"c", "b-c", "b.c", "0", long + "a", long + "b", strings.Repeat("a.", 126) + "a", strings.Repeat("a-", 126) + "a"} {
+				for _, name := range []string{"c", "b-c", "b.c", "0", long + "a", long + "b", strings.Repeat("a.", 126) + "a",
+					strings.Repeat("a-", 126) + "a"} {
 					id := fleet.ID{Role: role, Parent: kube.Ref{Kind: kind, Namespace: namespace, Name: name}}
 					g.Expect(seen).NotTo(HaveKey(id.Name()))
 					seen[id.Name()] = id

@@ -83,7 +83,8 @@ func decodeLedger(cm *corev1.ConfigMap) (ledger, error) {
 		return ledger{}, nil
 	}
 	if l.Version > ledgerVersion {
-		return ledger{}, fmt.Errorf("ConfigMap %s has format %d, but this build reads up to %d; upgrade Tailspan", cm.Name, l.Version, ledgerVersion)
+		return ledger{}, fmt.Errorf("ConfigMap %s has format %d, but this build reads up to %d; upgrade Tailspan",
+			cm.Name, l.Version, ledgerVersion)
 	}
 	l.Replicas = l.Replicas[:min(len(l.Replicas), maxReplicas)]
 	return l, nil

@@ -27,7 +27,8 @@ func (p *plan) access(replicas int) []client.Object {
 	allow := func(resource string, names []string, verbs ...string) {
 		// A rule with no names would allow every name.
 		if len(names) > 0 {
-			role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs})
+			role.Rules = append(role.Rules,
+				rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs})
 		}
 	}
 	allow("secrets", states, "get", "update", "patch")

@@ -78,7 +78,8 @@ func (p *plan) allowLowPorts(pod *corev1.PodSecurityContext) {
 func (p *plan) spread(constraints []corev1.TopologySpreadConstraint) []corev1.TopologySpreadConstraint {
 	if len(constraints) == 0 {
 		for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
-			constraints = append(constraints, corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway})
+			constraints = append(constraints,
+				corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway})
 		}
 	}
 	for i := range constraints {

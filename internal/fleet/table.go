@@ -84,7 +84,9 @@ func readTable(id ID, get func(name string) (*corev1.ConfigMap, error)) (*routes
 
 // WriteTable stores the fleet's table, if it differs from the stored one, and returns it with its revisions.
 // On failure it returns the table that the proxies still have.
-func (m *Manager) WriteTable(ctx context.Context, id ID, tailnet string, settings routes.Settings, content []routes.Route) (*routes.Table, error) {
+func (m *Manager) WriteTable(
+	ctx context.Context, id ID, tailnet string, settings routes.Settings, content []routes.Route,
+) (*routes.Table, error) {
 	f, err := m.open(ctx, id, tailnet)
 	if err == nil {
 		err = f.loadTable(ctx)

@@ -31,7 +31,8 @@ type Endpoints []discoveryv1.EndpointSlice
 // EndpointsOf returns a Service's EndpointSlices.
 func EndpointsOf(ctx context.Context, cache client.Reader, service client.ObjectKey) (Endpoints, error) {
 	var list discoveryv1.EndpointSliceList
-	err := cache.List(ctx, &list, client.InNamespace(service.Namespace), client.MatchingFields{indexService: service.Name}, client.UnsafeDisableDeepCopy)
+	err := cache.List(ctx, &list, client.InNamespace(service.Namespace), client.MatchingFields{indexService: service.Name},
+		client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 

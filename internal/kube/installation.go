@@ -22,6 +22,7 @@ func CreateInstalled(ctx context.Context, c client.Client, obj client.Object) er
 		return client.IgnoreNotFound(err)
 	}
 	obj.SetLabels(map[string]string{LabelManagedBy: ManagedBy})
-	obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: CRDKind.GroupVersion().String(), Kind: CRDKind.Kind, Name: owner.Name, UID: owner.UID}})
+	obj.SetOwnerReferences(
+		[]metav1.OwnerReference{{APIVersion: CRDKind.GroupVersion().String(), Kind: CRDKind.Kind, Name: owner.Name, UID: owner.UID}})
 	return client.IgnoreAlreadyExists(c.Create(ctx, obj, FieldOwner))
 }

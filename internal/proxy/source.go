@@ -22,9 +22,10 @@ func watch[T runtime.Object](ctx context.Context, c Config, resource, name strin
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(c.Kube.RESTClient(), resource, c.Namespace, fields.OneTermEqualSelector("metadata.name", name)),
-		ObjectType:    kind,
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: pass, UpdateFunc: func(_, obj any) { pass(obj) }},
+		ListerWatcher: cache.NewListWatchFromClient(c.Kube.RESTClient(), resource, c.Namespace,
+			fields.OneTermEqualSelector("metadata.name", name)),
+		ObjectType: kind,
+		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: pass, UpdateFunc: func(_, obj any) { pass(obj) }},
 	})
 	go informer.RunWithContext(ctx)
 }

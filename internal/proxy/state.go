@@ -150,7 +150,8 @@ func (s *stateSecret) write(ctx context.Context, data map[string][]byte) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	secret, err := s.config.Kube.Secrets(s.config.Namespace).Patch(ctx, s.config.StateSecret, types.MergePatchType, patch, metav1.PatchOptions{})
+	secrets := s.config.Kube.Secrets(s.config.Namespace)
+	secret, err := secrets.Patch(ctx, s.config.StateSecret, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err != nil {
 		return fmt.Errorf("writing the state Secret: %w", err)
 	}

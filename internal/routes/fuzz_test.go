@@ -13,8 +13,10 @@ import (
 func FuzzTable(f *testing.F) {
 	zone := &routes.Zone{Domain: "prod.internal", Ranges: []netip.Prefix{netip.MustParsePrefix("10.200.0.0/24")}}
 	seed := new(routes.Table).Next(routes.Settings{Zone: zone}, []routes.Route{
-		{ID: "Service/a/b", Ingress: &routes.Ingress{Ports: []routes.Port{{Protocol: routes.TCP, Port: 80, Backend: &routes.Backend{Host: "b"}}}}},
-		{ID: "EgressTarget/a/c", Egress: &routes.Egress{Target: "db", Ports: []routes.EgressPort{{Protocol: routes.UDP, Port: 53, Listen: 10000}}}},
+		{ID: "Service/a/b",
+			Ingress: &routes.Ingress{Ports: []routes.Port{{Protocol: routes.TCP, Port: 80, Backend: &routes.Backend{Host: "b"}}}}},
+		{ID: "EgressTarget/a/c",
+			Egress: &routes.Egress{Target: "db", Ports: []routes.EgressPort{{Protocol: routes.UDP, Port: 53, Listen: 10000}}}},
 	}, time.Unix(1, 0))
 	stored, err := routes.Encode("fleet", seed, nil)
 	if err != nil {

@@ -193,7 +193,9 @@ func Stranded(t *routes.Table, ranges []netip.Prefix) (id string, address netip.
 				continue
 			}
 			lost = append(lost, a)
-			if slices.ContainsFunc(t.Zone.Ranges, func(old netip.Prefix) bool { return old.Contains(a) && slices.ContainsFunc(ranges, old.Overlaps) }) {
+			if slices.ContainsFunc(t.Zone.Ranges, func(old netip.Prefix) bool {
+				return old.Contains(a) && slices.ContainsFunc(ranges, old.Overlaps)
+			}) {
 				return route.ID, a
 			}
 		}

@@ -120,7 +120,8 @@ var _ = Describe("Ingress", func() {
 		expectPage(ctx, peer, onTailnet)
 
 		patch(ctx, service, "metadata: {annotations: {tailscale.com/proxy-group: hosts}}")
-		Eventually(ctx, tailnet.Inventory).Should(And(ContainElement(ContainSubstring("svc:mover")), Not(ContainElement(HavePrefix("device mover")))))
+		Eventually(ctx, tailnet.Inventory).Should(
+			And(ContainElement(ContainSubstring("svc:mover")), Not(ContainElement(HavePrefix("device mover")))))
 		expectPage(ctx, peer, onTailnet)
 
 		expectClosed(ctx, peer, inZone)

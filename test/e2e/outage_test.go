@@ -51,7 +51,8 @@ func (t twoWays) expectNoLoss(ctx context.Context, fault string, do func()) {
 func expectRestarted(ctx context.Context, fleet client.MatchingLabels, old ...string) {
 	GinkgoHelper()
 	Eventually(ctx, cluster.Pods).WithArguments(fleet).WithTimeout(4 * time.Minute).Should(And(HaveLen(2), HaveEach(
-		HaveField("Status.ContainerStatuses", HaveExactElements(And(HaveField("Ready", true), HaveField("ContainerID", Not(BeElementOf(old)))))))))
+		HaveField("Status.ContainerStatuses",
+			HaveExactElements(And(HaveField("Ready", true), HaveField("ContainerID", Not(BeElementOf(old)))))))))
 }
 
 func kubectl(ctx context.Context, args ...string) string {

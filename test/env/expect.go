@@ -204,7 +204,9 @@ func (e *Env) Devices(prefix string) []offline.Device {
 
 // TailnetWrites returns the calls that asked a control server to change something.
 func TailnetWrites(server *offline.Server) []offline.Call {
-	return slices.DeleteFunc(server.Calls(), func(c offline.Call) bool { return c.Method == http.MethodGet || strings.Contains(c.Path, "/oauth/") })
+	return slices.DeleteFunc(server.Calls(), func(c offline.Call) bool {
+		return c.Method == http.MethodGet || strings.Contains(c.Path, "/oauth/")
+	})
 }
 
 // ExpectSilence lets the manager settle, and then checks that a resync makes it write to neither API.

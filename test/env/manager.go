@@ -55,7 +55,8 @@ func newManager(e *Env) *manager {
 	}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}}
 	e.Create(
-		&rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: user}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role}},
+		&rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: user}, Subjects: subjects,
+			RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: role}},
 		&rbacv1.RoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: user}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role},
 		},

@@ -73,7 +73,8 @@ func (p *proxyProcess) serve(ctx context.Context) error {
 		PodUID: string(p.pod.UID), PodIPs: p.ips, Dir: dir, GracePeriod: proxyGracePeriod,
 		ListenHost: Loopback(p.ips[0]).String(), DialCluster: p.node.dial,
 		// The default is a port that refuses, so that no suite can call Let's Encrypt.
-		ACME:    certs.Authority{Directory: cmp.Or(envOf(p.pod, routes.EnvACMEDirectory), "https://127.0.0.1:0"), CA: envOf(p.pod, routes.EnvACMEServerCA)},
+		ACME: certs.Authority{Directory: cmp.Or(envOf(p.pod, routes.EnvACMEDirectory), "https://127.0.0.1:0"),
+			CA: envOf(p.pod, routes.EnvACMEServerCA)},
 		Metrics: registry, Log: logf.Log.WithName("proxy").WithValues("pod", p.pod.Name),
 	})
 	p.current.Store(current)

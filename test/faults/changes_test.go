@@ -163,7 +163,8 @@ func (r *run) changeClass() error {
 
 func (r *run) applyClass(version int) error {
 	class := env.FromYAML(&unstructured.Unstructured{}, "", className,
-		"{apiVersion: %s, kind: ProxyClass, spec: {statefulSet: {pod: {annotations: {version: %q}}}}}", configv1alpha1.GroupVersion, fmt.Sprint(version))
+		"{apiVersion: %s, kind: ProxyClass, spec: {statefulSet: {pod: {annotations: {version: %q}}}}}", configv1alpha1.GroupVersion,
+		fmt.Sprint(version))
 	err := r.Client.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(class), client.FieldOwner("user"))
 	r.classExists = r.classExists || err == nil
 	return err

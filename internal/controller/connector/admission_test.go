@@ -90,7 +90,8 @@ var _ = Describe("Admission of a Connector", func() {
 	It("keeps the tailnet from changing, but lets the default be spelt out", func() {
 		c := newConnector("fixed", "10.40.0.0/24")
 		e.Create(c)
-		Expect(e.TryUpdate(c, func() { c.Spec.Tailnet = "other" })).To(MatchError(And(ContainSubstring("spec.tailnet"), ContainSubstring("immutable"))))
+		Expect(e.TryUpdate(c, func() { c.Spec.Tailnet = "other" })).To(
+			MatchError(And(ContainSubstring("spec.tailnet"), ContainSubstring("immutable"))))
 		e.Update(c, func() { c.Spec.Tailnet = "default" })
 	})
 })

@@ -31,7 +31,8 @@ var _ = Describe("Admission", func() {
 		Entry("too small", zone{Domain: "a.b", CIDRs: ranges{"10.0.0.0/31"}}, "at least a /30"),
 		Entry("two of a family", zone{Domain: "a.b", CIDRs: ranges{"10.0.0.0/24", "10.1.0.0/24"}}, "second range of its IP family"),
 		Entry("no ranges", zone{Domain: "a.b"}, "spec.zone", "exactly one of cidrs and replicaCIDRs"),
-		Entry("both lists", zone{Domain: "a.b", CIDRs: ranges{"10.0.0.0/24"}, ReplicaCIDRs: ranges{"10.1.0.0/24", "10.2.0.0/24"}}, "exactly one of"),
+		Entry("both lists", zone{Domain: "a.b", CIDRs: ranges{"10.0.0.0/24"}, ReplicaCIDRs: ranges{"10.1.0.0/24", "10.2.0.0/24"}},
+			"exactly one of"),
 		Entry("too few ranges", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/24"}}, "spec.zone.replicaCIDRs", "one entry for each replica"),
 		Entry("replicas overlap", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/16", "10.1.1.0/24"}}, "overlaps 10.1.0.0/16"),
 		Entry("replicas of two families", zone{Domain: "a.b", ReplicaCIDRs: ranges{"10.1.0.0/24", "fd00:1::/64"}}, "use one family"),
@@ -58,7 +59,8 @@ var _ = Describe("Admission", func() {
 
 	It("rejects a Service's bad annotations all at once", func() {
 		e.ExpectRejected(
-			newService("bad", annotation.Hostname, "no_good", annotation.Tags, "k8s", annotation.ProxyProtocol, "v1", annotation.ShareService, "yes"),
+			newService("bad", annotation.Hostname, "no_good", annotation.Tags, "k8s", annotation.ProxyProtocol, "v1", annotation.ShareService,
+				"yes"),
 			"metadata.annotations[tailscale.com/hostname]", "metadata.annotations[tailscale.com/tags]", "write tag:<name>",
 			`write "v2"`, `write "true" or "false"`)
 		e.ExpectRejected(balanced(newService("bad", annotation.ServiceName, "a.b")), "metadata.annotations[tailscale.com/svc-name]")

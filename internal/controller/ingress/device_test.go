@@ -87,7 +87,8 @@ var _ = Describe("A dedicated device", func() {
 		Eventually(ask("tcp", device.Addresses[0], 81)).Should(Equal("new:hi"))
 		Eventually(e.Devices).WithArguments("renamed").Should(HaveExactElements(
 			And(HaveField("ID", device.ID), HaveField("Tags", ConsistOf("tag:k8s-a", "tag:k8s-b")))))
-		Eventually(e.Object(svc)).Should(HaveField("Status.LoadBalancer.Ingress", ContainElement(HaveField("Hostname", "renamed.example.ts.net"))))
+		Eventually(e.Object(svc)).Should(
+			HaveField("Status.LoadBalancer.Ingress", ContainElement(HaveField("Hostname", "renamed.example.ts.net"))))
 		Expect(e.PodUIDs(deviceID(svc))).To(Equal(pods))
 
 		Expect(open.SetDeadline(time.Now().Add(time.Minute))).To(Succeed())

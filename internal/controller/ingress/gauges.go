@@ -30,7 +30,8 @@ func addGauges(mgr ctrl.Manager, defaultLoadBalancer bool) error {
 			services corev1.ServiceList
 		)
 		c := mgr.GetCache()
-		if err := errors.Join(c.List(ctx, &pools, client.UnsafeDisableDeepCopy), c.List(ctx, &services, client.UnsafeDisableDeepCopy)); err != nil {
+		err := errors.Join(c.List(ctx, &pools, client.UnsafeDisableDeepCopy), c.List(ctx, &services, client.UnsafeDisableDeepCopy))
+		if err != nil {
 			return err
 		}
 		modeOf := map[string]expose.Mode{"": expose.ModeDevice}

@@ -136,7 +136,9 @@ func (p *pass) check(ctx context.Context, pool *ingressv1alpha1.IngressPool) (*r
 	return z, condition.Invalid(append(errs, validate.ZoneHolds(z, p.table)...))
 }
 
-func (p *pass) conflicts(ctx context.Context, pool *ingressv1alpha1.IngressPool, z *routes.Zone, other *ingressv1alpha1.IngressPool) field.ErrorList {
+func (p *pass) conflicts(
+	ctx context.Context, pool *ingressv1alpha1.IngressPool, z *routes.Zone, other *ingressv1alpha1.IngressPool,
+) field.ErrorList {
 	errs := validate.ZoneApart(pool, z, other)
 	if len(errs) == 0 || cmp.Or(other.CreationTimestamp.Compare(pool.CreationTimestamp.Time), strings.Compare(other.Name, pool.Name)) < 0 {
 		return errs

@@ -180,7 +180,9 @@ func (p *pass) recordServices(ctx context.Context, wanted []wantedService) error
 	return err
 }
 
-func (p *pass) putService(ctx context.Context, api *tailnet.Client, spec serviceSpec, deadline time.Time) (tailnet.Service, *condition.Problem) {
+func (p *pass) putService(
+	ctx context.Context, api *tailnet.Client, spec serviceSpec, deadline time.Time,
+) (tailnet.Service, *condition.Problem) {
 	label, goal := strings.TrimPrefix(spec.name, servicePrefix), fmt.Sprintf("%p %v", api, spec)
 	if last := p.memory.services[label]; last.stands(goal) {
 		return tailnet.Service{}, last.problem

@@ -72,7 +72,8 @@ func (p *pass) changeSplitDNS(ctx context.Context, api *tailnet.Client, want fle
 	if want.Domain == "" {
 		return nil
 	}
-	byHand := fmt.Sprintf("in the tailnet's DNS settings, send the domain %s to the nameservers %s", want.Domain, strings.Join(want.Nameservers, ", "))
+	byHand := fmt.Sprintf("in the tailnet's DNS settings, send the domain %s to the nameservers %s", want.Domain,
+		strings.Join(want.Nameservers, ", "))
 	switch err := p.setSplitDNS(ctx, api, want, byHand); {
 	case tailnet.Is(err, tailnet.NotFound):
 		return condition.Failure(reasonSplitDNSManual, "the control server has no API for split DNS; %s", byHand)
@@ -90,7 +91,8 @@ func (p *pass) setSplitDNS(ctx context.Context, api *tailnet.Client, want fleet.
 	}
 	old := p.outside.SplitDNS
 	if len(current) > 0 && (old == nil || !subset(current, old.Nameservers)) {
-		return condition.Failure(reasonSplitDNSConflict, "the tailnet already sends %s to %s, which Tailspan did not set; choose another domain, or, %s",
+		return condition.Failure(reasonSplitDNSConflict,
+			"the tailnet already sends %s to %s, which Tailspan did not set; choose another domain, or, %s",
 			want.Domain, strings.Join(current, ", "), byHand)
 	}
 	// Until the write is known to have worked, the entry may hold either list.
@@ -124,7 +126,8 @@ func (p *pass) removeSplitDNS(ctx context.Context, api *tailnet.Client, ours fle
 	}
 	// An entry carries no mark, so the sweep could not find one that appeared after its record had gone.
 	if left := time.Until(ours.Unsure); left > 0 {
-		return condition.Waiting(fleet.ReasonDeleting, "waiting to see if an unanswered write of split DNS for %s takes effect", ours.Domain).Retry(left)
+		return condition.Waiting(fleet.ReasonDeleting, "waiting to see if an unanswered write of split DNS for %s takes effect",
+			ours.Domain).Retry(left)
 	}
 	p.outside.SplitDNS = nil
 	return p.record(ctx)

@@ -48,7 +48,9 @@ func (p *pass) heldZone() *routes.Zone {
 	return &z
 }
 
-func (p *pass) place(ctx context.Context, name claims.Name, place string, allocator *zone.Allocator, entry expose.Entry) *condition.Problem {
+func (p *pass) place(
+	ctx context.Context, name claims.Name, place string, allocator *zone.Allocator, entry expose.Entry,
+) *condition.Problem {
 	addresses, full := allocator.Offer(entry.Ref.RouteID())
 	if full.IsValid() {
 		// An address in quarantine comes free with no event.

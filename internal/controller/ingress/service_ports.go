@@ -18,7 +18,8 @@ const reasonProtocolUnsupported = "ProtocolUnsupported"
 // as a headless or ExternalName one may, has every TCP port forwarded.
 func portsOf(svc *corev1.Service, endpoints kube.Endpoints, proxyProtocol bool) ([]routes.Port, *condition.Problem) {
 	if len(svc.Spec.Ports) == 0 {
-		return []routes.Port{{Protocol: routes.TCP, Port: routes.AnyPort, Backend: backendOf(svc, endpoints, nil, 0), ProxyProtocol: proxyProtocol}}, nil
+		return []routes.Port{{Protocol: routes.TCP, Port: routes.AnyPort, Backend: backendOf(svc, endpoints, nil, 0),
+			ProxyProtocol: proxyProtocol}}, nil
 	}
 	var (
 		ports   []routes.Port

@@ -67,7 +67,8 @@ func newService(name string, annotations ...string) *corev1.Service {
 // balanced turns an exposed Service into a load balancer, whose status shows its name and addresses.
 func balanced(svc *corev1.Service) *corev1.Service {
 	delete(svc.Annotations, annotation.Expose)
-	svc.Spec.Type, svc.Spec.LoadBalancerClass, svc.Spec.AllocateLoadBalancerNodePorts = corev1.ServiceTypeLoadBalancer, new("tailscale"), new(false)
+	svc.Spec.Type, svc.Spec.LoadBalancerClass = corev1.ServiceTypeLoadBalancer, new("tailscale")
+	svc.Spec.AllocateLoadBalancerNodePorts = new(false)
 	return svc
 }
 
@@ -78,7 +79,8 @@ func withUDP(svc *corev1.Service) *corev1.Service {
 
 // newPool returns a pool of one replica, with the zone <name>.internal if it has ranges.
 func newPool(name string, ranges ...common.Route) *ingressv1alpha1.IngressPool {
-	pool := &ingressv1alpha1.IngressPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: ingressv1alpha1.IngressPoolSpec{Replicas: new(int32(1))}}
+	pool := &ingressv1alpha1.IngressPool{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: ingressv1alpha1.IngressPoolSpec{Replicas: new(int32(1))}}
 	if len(ranges) > 0 {
 		pool.Spec.Zone = &ingressv1alpha1.Zone{Domain: name + ".internal", CIDRs: ranges}
 	}

@@ -155,7 +155,8 @@ var _ = Describe("A pool with a zone", func() {
 	It("answers from each replica with that replica's own address, until it stops", func() {
 		pool := newPool("each")
 		pool.Spec.Replicas = new(int32(2))
-		pool.Spec.Zone = &ingressv1alpha1.Zone{Domain: "each.internal", ReplicaCIDRs: []common.Route{"10.204.0.0/24", "10.204.1.0/24", "10.204.2.0/24"}}
+		pool.Spec.Zone = &ingressv1alpha1.Zone{Domain: "each.internal",
+			ReplicaCIDRs: []common.Route{"10.204.0.0/24", "10.204.1.0/24", "10.204.2.0/24"}}
 		e.Create(pool)
 		e.ExpectReady(pool)
 		Expect(e.Tailnet.SplitDNS()).To(HaveKeyWithValue("each.internal", []string{"10.204.0.1", "10.204.1.1"}))
@@ -184,7 +185,8 @@ var _ = Describe("A pool with a zone", func() {
 		}
 		e.Node.Hold("pair")
 		Expect(e.Client.Delete(context.Background(), &e.Pods(expose.PoolID("pair"))[primary])).To(Succeed())
-		Eventually(deviceNamed).WithArguments(fmt.Sprint("pair-", primary)).Should(And(HaveField("Online", true), HaveField("Advertised", BeEmpty())))
+		Eventually(deviceNamed).WithArguments(fmt.Sprint("pair-", primary)).Should(
+			And(HaveField("Online", true), HaveField("Advertised", BeEmpty())))
 		Eventually(ask("tcp", address, 80)).Should(Equal("web:hi"))
 	})
 
@@ -225,7 +227,8 @@ var _ = Describe("A pool with a zone", func() {
 	It("neither replaces nor removes someone else's split DNS entry, and moves its own with the domain", func() {
 		set := func(nameservers []string) {
 			GinkgoHelper()
-			Expect(admin().DNS().UpdateSplitDNS(context.Background(), tsapi.SplitDNSRequest{"taken.internal": nameservers})).Error().NotTo(HaveOccurred())
+			Expect(admin().DNS().UpdateSplitDNS(context.Background(), tsapi.SplitDNSRequest{"taken.internal": nameservers})).Error().NotTo(
+				HaveOccurred())
 		}
 		set([]string{"10.9.9.9"})
 		DeferCleanup(func() { set(nil) })
@@ -243,7 +246,8 @@ var _ = Describe("A pool with a zone", func() {
 		DeferCleanup(e.Tailnet.ClearFaults)
 		pool := newPool("unsure", "10.210.0.0/24")
 		e.Create(pool)
-		Eventually(e.Tailnet.Calls).Should(ContainElement(And(HaveField("Method", http.MethodPatch), HaveField("Status", http.StatusTooManyRequests))))
+		Eventually(e.Tailnet.Calls).Should(
+			ContainElement(And(HaveField("Method", http.MethodPatch), HaveField("Status", http.StatusTooManyRequests))))
 		Expect(e.Tailnet.SplitDNS()).To(HaveKey("unsure.internal"))
 		e.Tailnet.ClearFaults()
 		e.Delete(pool)

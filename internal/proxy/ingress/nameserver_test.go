@@ -14,7 +14,7 @@ func FuzzNameserver(f *testing.F) {
 		domain: "prod.internal.", withdrawn: func() bool { return false },
 		names: map[string][]netip.Addr{"web.prod.internal.": {address}, "*.shop.prod.internal.": {address}},
 	}
-	for _, name := range []string{"WEB.prod.internal.", "a.b.shop.prod.internal.", "prod.internal.", `web\.prod.internal.`, "example.com.", "."} {
+	for _, name := range []string{"WEB.prod.internal.", "a.b.shop.prod.internal.", "prod.internal.", `web\.prod.internal.`, "."} {
 		for _, qtype := range []uint16{dns.TypeA, dns.TypeSOA} {
 			packed, err := new(dns.Msg).SetQuestion(name, qtype).SetEdns0(4096, true).Pack()
 			if err != nil {

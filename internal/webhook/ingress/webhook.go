@@ -83,7 +83,8 @@ func rangeWarnings(table *routes.Table, next *routes.Zone) (warnings admission.W
 		if i < 0 || next.Ranges[i] == old {
 			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("spec.zone: %s replaces %s, and carries nothing until the tailnet approves it", next.Ranges[i], old))
+		warnings = append(warnings,
+			fmt.Sprintf("spec.zone: %s replaces %s, and carries nothing until the tailnet approves it", next.Ranges[i], old))
 		if nameserver := routes.Nameserver(next.Ranges[i]); nameserver != routes.Nameserver(old) {
 			warnings = append(warnings, fmt.Sprintf("spec.zone: the nameserver moves to %s; update split DNS if you set it by hand", nameserver))
 		}
