@@ -243,6 +243,17 @@ var _ = Describe("Translation", func() {
 		})
 	}
 
+	It("refuses the largest route of a Gateway that has no room for all, and serves the others", func() {
+		all := load("testdata/gateway/mutual-tls.in.yaml")
+		big := every[*gwv1.HTTPRoute](all, nil)[0].DeepCopy()
+		big.Name = "big"
+		big.Spec.Rules[0].Matches = []gwv1.HTTPRouteMatch{{Path: &gwv1.HTTPPathMatch{Value: new(strings.Repeat("/a", routes.MaxObjectBytes))}}}
+		edge := every[*gwv1.Gateway](all, nil)[0]
+		got := translateGateway(edge, append(all, big))
+		Expect(got.Route).To(Equal(translateGateway(edge, all).Route))
+		Expect(got.Status["HTTPRoute shop/big parent 0"]).To(ConsistOf(HavePrefix("Accepted=False TooLarge")))
+	})
+
 	It("refuses a route that no table could hold", func() {
 		e := translate.NewExposure()
 		Expect(translate.CheckSize(&e)).To(Succeed())

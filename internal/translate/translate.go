@@ -42,6 +42,9 @@ func NewExposure() expose.Exposure {
 // maxRouteBytes leaves room in a shard for what the site adds to a route.
 const maxRouteBytes = routes.MaxObjectBytes - 64<<10
 
+// ReasonTooLarge is for an object that does not fit in a route table.
+const ReasonTooLarge = "TooLarge"
+
 // CheckSize refuses an exposure that no table could hold, before it can hold up the routes of others.
 func CheckSize(e *expose.Exposure) *condition.Problem {
 	encoded, err := json.Marshal(routes.Ingress{Ports: e.Ports, Web: e.Web, Aliases: e.Hosts})
@@ -49,7 +52,7 @@ func CheckSize(e *expose.Exposure) *condition.Problem {
 		return condition.From(err)
 	}
 	if len(encoded) > maxRouteBytes {
-		return condition.Failure("TooLarge", "the rules and endpoints take %d KiB and the limit is %d KiB; split them over several objects",
+		return condition.Failure(ReasonTooLarge, "the rules and endpoints take %d KiB and the limit is %d KiB; split them over several objects",
 			len(encoded)>>10, maxRouteBytes>>10)
 	}
 	return nil

@@ -127,6 +127,7 @@ func setAddress(ingress *networkingv1.Ingress, result *translation.Result, outco
 			points = append(points, networkingv1.IngressLoadBalancerIngress{IP: address.String(), Ports: ports})
 		}
 	}
+	own := slices.Clone(points)
 	if (result.OwnName || len(result.Exposure.Hosts) == 0) && outcome.Hostname != "" {
 		points = append(points, networkingv1.IngressLoadBalancerIngress{Hostname: outcome.Hostname, Ports: ports})
 	}
@@ -136,6 +137,10 @@ func setAddress(ingress *networkingv1.Ingress, result *translation.Result, outco
 				return p.IP == old.IP && p.Hostname == old.Hostname
 			})
 		})
+		// The user's own hosts do not wait for the ts.net name's certificate.
+		if reason := outcome.Problem.Reason; reason == routes.ReasonCertificatePending || reason == routes.ReasonCertificateFailed {
+			points = append(own, slices.DeleteFunc(points, func(p networkingv1.IngressLoadBalancerIngress) bool { return p.IP != "" })...)
+		}
 	}
 	ingress.Status.LoadBalancer.Ingress = points
 }

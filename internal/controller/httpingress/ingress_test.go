@@ -180,6 +180,12 @@ var _ = Describe("An Ingress on a ts.net name", func() {
 		e.ExpectSilence()
 		Expect(statusOf(ingress)).To(BeEmpty())
 		Expect(acme.Refused.Load()).To(BeEquivalentTo(1))
+
+		By("publishing the addresses of a host that needs no such certificate")
+		e.Update(ingress, func() { ingress.Spec.Rules = newIngress("", "", rules(host)).Spec.Rules })
+		Eventually(statusOf).WithArguments(ingress).Should(SatisfyAll(Not(BeEmpty()), HaveEach(HaveField("Hostname", ""))))
+		browser := env.Browser{Peer: peer, Address: netip.MustParseAddr(statusOf(ingress)[0].IP)}
+		Eventually(browser.Get).WithArguments("http://" + host + "/x").Should(HaveField("Server", "web"))
 	})
 
 	It("gets one certificate for a pool's replicas", func() {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -190,6 +192,24 @@ var _ = Describe("An Issuer", func() {
 		Eventually(reason).WithArguments(first, name).Should(BeEmpty())
 		Eventually(reason).WithArguments(second, name).Should(BeEmpty())
 		Expect(authority.Orders.Load()).To(BeEquivalentTo(1))
+	})
+
+	It("gives up an unwanted certificate to make room, and orders none that it could not store", func(ctx context.Context) {
+		const old = "old.example.ts.net"
+		full, err := secrets.Get(ctx, secret, metav1.GetOptions{})
+		Expect(err).NotTo(HaveOccurred())
+		later := clock.Now().AddDate(0, 1, 0).Format(time.RFC3339)
+		full.Data = map[string][]byte{old: fmt.Appendf(nil, `{"directory": %q, "expires": %q, "until": %[2]q, "padding": %q}`,
+			authority.Directory, later, strings.Repeat("x", routes.MaxObjectBytes))}
+		Expect(secrets.Update(ctx, full, metav1.UpdateOptions{})).Error().NotTo(HaveOccurred())
+		issuer := start("a", name, old)
+		Eventually(reason).WithArguments(issuer, name).Should(Equal(routes.ReasonCertificateFailed))
+		Expect(issuer.Failure(name).Message).To(ContainSubstring("no room"))
+		Expect(authority.Orders.Load()).To(BeZero())
+
+		issuer.Want(ctx, []string{name})
+		Eventually(reason).WithArguments(issuer, name).Should(BeEmpty())
+		Expect(secrets.Get(ctx, secret, metav1.GetOptions{})).To(HaveField("Data", Not(HaveKey(old))))
 	})
 
 	It("reports a challenge that the tailnet refuses, and tries again", func() {

@@ -239,6 +239,12 @@ func (m *Issuer) start(ctx context.Context, secret *corev1.Secret, name string, 
 	now := m.Clock.Now()
 	r.Holder, r.Until = m.Replica, now.Add(leaseTime)
 	claimed := secret.DeepCopy()
+	// A renewal takes the room of the certificate that it replaces.
+	if len(r.Chain) == 0 {
+		if err := makeRoom(claimed, m.wants); err != nil {
+			r.fail(err, now)
+		}
+	}
 	if err := put(claimed, name, r, now); err != nil {
 		return err
 	}
@@ -251,7 +257,10 @@ func (m *Issuer) start(ctx context.Context, secret *corev1.Secret, name string, 
 	if claimed, err = m.Secrets.Update(ctx, claimed, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
-	*secret = *claimed
+	if *secret = *claimed; r.Holder == "" {
+		m.nudge()
+		return nil
+	}
 	m.setOrdering(name, true)
 	m.orders.Go(func() {
 		defer m.nudge()
@@ -259,6 +268,13 @@ func (m *Issuer) start(ctx context.Context, secret *corev1.Secret, name string, 
 		m.issue(ctx, account, name)
 	})
 	return nil
+}
+
+func (m *Issuer) wants(name string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, wanted := m.names[name]
+	return wanted
 }
 
 func (m *Issuer) setOrdering(name string, ordering bool) {

@@ -7,11 +7,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 // accountKey holds the fleet's ACME account key. The underscore keeps it apart from the names, which key the records.
@@ -73,6 +77,36 @@ func put(secret *corev1.Secret, name string, r record, now time.Time) error {
 	var err error
 	secret.Data[name], err = json.Marshal(r)
 	return err
+}
+
+// orderBytes is the room that is held for a certificate while it is on order.
+const orderBytes = 8 << 10
+
+// makeRoom sees to it that the first certificate of a name can be stored, since one that is lost would be ordered again
+// and again. It gives up those of the names that are no longer wanted, the first to expire first.
+func makeRoom(secret *corev1.Secret, wanted func(name string) bool) error {
+	size, spare := orderBytes, map[string]time.Time{}
+	for name, data := range secret.Data {
+		var r record
+		size += len(name) + len(data)
+		switch {
+		case name == accountKey || json.Unmarshal(data, &r) != nil:
+		case r.Holder != "":
+			size += orderBytes
+		case !wanted(name):
+			spare[name] = r.Expires
+		}
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(spare), func(a, b string) int { return spare[a].Compare(spare[b]) }) {
+		if size > routes.MaxObjectBytes {
+			size -= len(name) + len(secret.Data[name])
+			delete(secret.Data, name)
+		}
+	}
+	if size > routes.MaxObjectBytes {
+		return fmt.Errorf("the Secret %s has no room for another certificate; use another pool", secret.Name)
+	}
+	return nil
 }
 
 // amend changes a name's record, whatever else is written meanwhile.

@@ -16,6 +16,7 @@ type port struct {
 	number    uint16
 	secure    bool
 	funnel    bool
+	ownName   string
 	listeners hostMap[*listener]
 }
 
@@ -79,7 +80,7 @@ func (c *compiler) ports() (map[uint16]*port, error) {
 			continue
 		}
 		out := &port{number: p.Port, secure: p.Listeners[0].Kind != routes.ListenHTTP, listeners: hostMap[*listener]{}}
-		out.funnel = web.Funnel && out.secure && p.Port == routes.FunnelPort
+		out.funnel, out.ownName = web.Funnel && out.secure && p.Port == routes.FunnelPort, c.route.Name
 		for _, l := range p.Listeners {
 			var err error
 			if out.listeners[l.Hostname], err = c.listener(l); err != nil {

@@ -3,12 +3,14 @@ package httpproxy
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httputil"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -32,6 +34,22 @@ type exchange struct {
 	match   *match
 	// filters are the rule's and then the target's.
 	filters []*filters
+	// upload is set for an HTTP/1 request with a body.
+	upload *upload
+}
+
+// upload is a request's body that knows whether it has been read to its end.
+type upload struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	n, err := u.ReadCloser.Read(p)
+	if err != nil {
+		u.ended.Store(true)
+	}
+	return n, err
 }
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -96,6 +114,9 @@ func (x *exchange) listener(host string) (*listener, int) {
 	switch {
 	case l == nil:
 		return nil, http.StatusNotFound
+	case x.conn.funnel && host != p.ownName:
+		// Funnel was asked for on the ts.net name, and must not open the route's other hosts.
+		return nil, http.StatusMisdirectedRequest
 	case !p.secure:
 	case l != p.listeners.closest(x.conn.serverName):
 		return nil, http.StatusMisdirectedRequest
@@ -127,6 +148,10 @@ func (x *exchange) forward(to *upstream) {
 		ErrorLog:   x.server.errorLog,
 		ModifyResponse: func(response *http.Response) error {
 			x.finish(response.Header, response.StatusCode)
+			// To keep the connection, net/http would swallow the rest of the upload before it sent the response.
+			if x.upload != nil && !x.upload.ended.Load() && response.StatusCode != http.StatusSwitchingProtocols {
+				response.Header.Set("Connection", "close")
+			}
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, r *http.Request, err error) { x.backendFailed(r, to, err) },
@@ -140,6 +165,10 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	maps.Copy(out.Header, x.vouched)
 	out.Header["X-Forwarded-Host"] = []string{p.In.Host}
 	dropClaims(out.Trailer)
+	if out.Body != nil && p.In.ProtoMajor == 1 {
+		x.upload = &upload{ReadCloser: out.Body}
+		out.Body = x.upload
+	}
 	// ReverseProxy drops the parameters that it cannot parse, which matters only if they chose the rule.
 	if len(x.match.query) == 0 {
 		out.URL.RawQuery = p.In.URL.RawQuery

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 )
@@ -65,8 +66,8 @@ func (c *conn) scheme() string {
 	return schemeHTTP
 }
 
-// dropClaims removes the headers that only the proxy may set. Underscores count as dashes, because many
-// frameworks cannot tell them apart.
+// dropClaims removes the headers that only the proxy may set. Any punctuation counts as a dash, because many
+// frameworks cannot tell underscores or dots from one.
 func dropClaims(h http.Header) {
 	for name := range h {
 		if hasPrefix(name, "tailscale-") || hasPrefix(name, "x-forwarded-") || isName(name, "forwarded") || isName(name, "x-real-ip") {
@@ -78,5 +79,12 @@ func dropClaims(h http.Header) {
 func isName(name, want string) bool { return len(name) == len(want) && hasPrefix(name, want) }
 
 func hasPrefix(name, prefix string) bool {
-	return len(name) >= len(prefix) && strings.EqualFold(strings.ReplaceAll(name[:len(prefix)], "_", "-"), prefix)
+	return len(name) >= len(prefix) && strings.EqualFold(strings.Map(dashed, name[:len(prefix)]), prefix)
+}
+
+func dashed(r rune) rune {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		return r
+	}
+	return '-'
 }

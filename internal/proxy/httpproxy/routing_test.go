@@ -76,7 +76,7 @@ var _ = Describe("Routing", func() {
 			r.when("admin", routes.Match{Type: routes.PathPrefix, Path: "/",
 				Headers: []routes.ValueMatch{{Name: "tailscale-user-login", Value: "root"}}}))
 		seen := r.get("http://shop.example.com/x", "Tailscale-User-Login: root", "Tailscale_User_Login: root", "Tailscale-App-Capabilities: {}",
-			"X-Forwarded-For: 10.0.0.1", "X_Forwarded_Host: evil", "Forwarded: for=10.0.0.1", "X-Real-Ip: 10.0.0.1",
+			"X-Forwarded-For: 10.0.0.1", "X_Forwarded_Host: evil", "Forwarded: for=10.0.0.1", "X-Real-Ip: 10.0.0.1", "Tailscale.User.Login: root",
 			"Connection: Tailscale-User-Name, X-Forwarded-For", "User-Agent: test", "Accept-Encoding: identity")
 		Expect(seen.Server).To(Equal("web"))
 		Expect(seen.Header).To(Equal(http.Header{

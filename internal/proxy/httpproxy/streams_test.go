@@ -1,12 +1,14 @@
 package httpproxy_test
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 	. "github.com/onsi/ginkgo/v2"
@@ -22,6 +24,16 @@ import (
 	"github.com/tailspan/tailspan/test/bed/echo"
 	"github.com/tailspan/tailspan/test/pki"
 )
+
+// echoLines sends each line of a request's body back as it arrives.
+func echoLines(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	for lines := bufio.NewScanner(r.Body); lines.Scan(); {
+		_, _ = io.WriteString(w, lines.Text()+"\n")
+		_ = control.Flush()
+	}
+}
 
 var _ = Describe("Long exchanges", func() {
 	var r *rig
@@ -42,6 +54,26 @@ var _ = Describe("Long exchanges", func() {
 		_, _, err = socket.Read(ctx)
 		Expect(err).To(MatchError(io.EOF))
 	})
+
+	It("streams an HTTP/1.1 body both ways, and keeps the connection after an ordinary upload", func(ctx context.Context) {
+		r.web.Upstreams["duplex"] = routes.Upstream{Backend: backendOf(startBackend(http.HandlerFunc(echoLines), nil))}
+		r.serve(r.to("duplex", "/lines"))
+		body, writer := io.Pipe()
+		DeferCleanup(writer.Close)
+		defer context.AfterFunc(ctx, func() { _ = writer.Close() })()
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://any/lines", body)
+		Expect(err).NotTo(HaveOccurred())
+		go func() { _, _ = io.WriteString(writer, "one\n") }()
+		response, err := r.transport().RoundTrip(request)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(response.Body.Close)
+		lines := bufio.NewReader(response.Body)
+		Expect(lines.ReadString('\n')).To(Equal("one\n"))
+		Expect(io.WriteString(writer, "two\n")).Error().NotTo(HaveOccurred())
+		Expect(lines.ReadString('\n')).To(Equal("two\n"))
+
+		Expect(send(r.transport(), http.MethodPost, "http://any/lines", "all\n")).To(HaveField("Response.Close", false))
+	}, SpecTimeout(time.Minute))
 
 	It("applies new rules to a connection that is already open", func() {
 		r.serve(r.to("old", "/"))
@@ -152,6 +184,9 @@ var _ = Describe("TLS", func() {
 		r.listen(https("", routes.ServerTLS{Automatic: true}))
 		Expect(visit()).To(HaveField("Header", SatisfyAll(HaveKey("Tailscale-Funnel-Request"), Not(HaveKey(HavePrefix("Tailscale-User"))))))
 		Expect(r.get("https://"+ownName+"/x", "Tailscale-Funnel-Request: ?1").Header).NotTo(HaveKey("Tailscale-Funnel-Request"))
+		const private = "Host: admin.example.com"
+		Expect(r.get("https://"+ownName+"/x", private).Status).To(Equal(http.StatusOK))
+		Expect(send(funnel, http.MethodGet, "https://"+ownName+"/x", "", private)).To(HaveField("Status", http.StatusMisdirectedRequest))
 
 		r.web.Funnel = false
 		r.listen(https("", routes.ServerTLS{Automatic: true}))

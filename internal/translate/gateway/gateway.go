@@ -5,6 +5,7 @@ package gateway
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,11 +88,39 @@ type translator struct {
 	exposure  expose.Exposure
 	clientKey routes.KeyPair
 	resolved  map[types.NamespacedName]*policySet
+
+	// mounted holds the routes that take room in the table, oldest first, and noRoom those that must not.
+	mounted  []*builtRoute
+	noRoom   map[kube.Ref]bool
+	tooLarge bool
 }
 
-// Translate renders a Gateway.
+// Translate renders a Gateway. If no table could hold it, it refuses as few of the largest routes as it must, so
+// that one namespace cannot hold up the others.
 func Translate(in Input, cluster Cluster) *Result {
-	t := translator{
+	whole := render(in, cluster, nil)
+	if !whole.tooLarge {
+		return whole.Result
+	}
+	sizes := make(map[kube.Ref]int, len(whole.mounted))
+	for _, b := range whole.mounted {
+		sizes[b.ref] = b.size()
+	}
+	slices.Reverse(whole.mounted)
+	slices.SortStableFunc(whole.mounted, func(a, b *builtRoute) int { return sizes[b.ref] - sizes[a.ref] })
+	without := func(n int) *translator {
+		refused := make(map[kube.Ref]bool, n)
+		for _, b := range whole.mounted[:n] {
+			refused[b.ref] = true
+		}
+		return render(in, cluster, refused)
+	}
+	return without(sort.Search(len(whole.mounted), func(n int) bool { return !without(n).tooLarge })).Result
+}
+
+func render(in Input, cluster Cluster, noRoom map[kube.Ref]bool) *translator {
+	t := &translator{
+		noRoom: noRoom,
 		Result: &Result{
 			gateway:  in.Gateway,
 			rejected: cmp.Or(in.Invalid, checkSpec(&in.Gateway.Spec)),
@@ -118,8 +147,9 @@ func Translate(in Input, cluster Cluster) *Result {
 		if t.rejected = translate.CheckSize(&t.exposure); t.rejected == nil {
 			t.Exposure = &t.exposure
 		}
+		t.tooLarge = t.rejected != nil
 	}
-	return t.Result
+	return t
 }
 
 func checkSpec(spec *gwv1.GatewaySpec) *condition.Problem {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/routes"
+	"github.com/tailspan/tailspan/internal/translate"
 )
 
 // Route is what the five kinds of route have in common.
@@ -74,6 +76,10 @@ func (t *translator) attach(route Route) {
 		if refused == nil && built.validRules == 0 {
 			listeners, refused = nil, built.invalid
 		}
+		if refused == nil && t.noRoom[built.ref] {
+			listeners, refused = nil, fault(translate.ReasonTooLarge, "%s has no room for all its routes, and this is among the largest, "+
+				"with %d KiB of rules and endpoints; move it to another Gateway", t.parents[0].ref, built.size()>>10)
+		}
 		for _, l := range listeners {
 			if !mounted[l] {
 				mounted[l] = true
@@ -87,6 +93,9 @@ func (t *translator) attach(route Route) {
 		}
 		t.Routes[route.Ref()] = append(t.Routes[route.Ref()],
 			gwv1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: conditions})
+	}
+	if len(mounted) > 0 {
+		t.mounted = append(t.mounted, built)
 	}
 }
 
@@ -189,6 +198,13 @@ func (t *translator) build(route Route) *builtRoute {
 		}
 	}
 	return b
+}
+
+// size is roughly how many bytes of the table the route takes.
+func (b *builtRoute) size() int {
+	// These types always encode.
+	encoded, _ := json.Marshal([]any{b.rules, b.upstreams, b.shares})
+	return len(encoded)
 }
 
 func (b *builtRoute) broken(path string, p *condition.Problem) {

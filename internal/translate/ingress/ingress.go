@@ -52,8 +52,12 @@ func Translate(ingress *networkingv1.Ingress, mode expose.Mode, cluster translat
 	t := translator{Result: Result{Exposure: translate.NewExposure()}, ingress: ingress, cluster: cluster, mode: mode}
 	mounts := t.mounts()
 	_, name := namingHost(ingress)
-	t.OwnName = name != "" || slices.ContainsFunc(mounts, func(m routes.Mount) bool { return len(m.Hosts) == 0 })
+	named := slices.ContainsFunc(mounts, func(m routes.Mount) bool { return slices.Contains(m.Hosts, routes.OwnName) })
+	t.OwnName = name != "" || named || slices.ContainsFunc(mounts, func(m routes.Mount) bool { return len(m.Hosts) == 0 })
 	server := t.serverTLS()
+	if named && mode != expose.ModeZone {
+		server.Automatic = true
+	}
 	if plain := t.plainMounts(mounts, server); len(plain) > 0 || server == nil {
 		t.listen(portHTTP, routes.Listener{Kind: routes.ListenHTTP, Mounts: plain})
 	}
@@ -196,17 +200,21 @@ func (t *translator) plainMounts(mounts []routes.Mount, server *routes.ServerTLS
 		}
 		return mounts
 	}
-	var plain []routes.Mount
+	var plain, fallbacks []routes.Mount
 	for _, mount := range mounts {
 		switch {
 		case len(mount.Hosts) == 0 || mount.Hosts[0] == routes.OwnName:
 		case !t.secured(mount.Hosts[0]):
 			plain = append(plain, mount)
+			if t.ingress.Spec.DefaultBackend != nil && mount.RuleSet != defaultBackend.String() {
+				fallbacks = append(fallbacks, routes.Mount{Hosts: mount.Hosts, RuleSet: defaultBackend.String()})
+			}
 		case redirect:
 			// Named, so that a wildcard that stays on plain HTTP does not take the host.
 			plain = append(plain, t.redirect("redirect", "", mount.Hosts...))
 		}
 	}
+	plain = append(plain, fallbacks...)
 	if redirect {
 		// The certificate does not cover the short form of the own name.
 		plain = append(plain, t.redirect("redirect to own name", routes.OwnName, routes.OwnName), t.redirect("redirect", ""))

@@ -19,6 +19,8 @@ const (
 	Class = "tailscale"
 )
 
+const nameSuffix = "-ingress"
+
 var (
 	spec = field.NewPath("spec")
 
@@ -37,7 +39,7 @@ func enabled(ingress *networkingv1.Ingress, key string) bool {
 
 // Parse checks an Ingress, and returns where on the tailnet it goes.
 func Parse(ingress *networkingv1.Ingress) (expose.Placement, field.ErrorList) {
-	placement, errs := expose.SuffixedPlacementOf(ingress, "-ingress")
+	placement, errs := expose.SuffixedPlacementOf(ingress, nameSuffix)
 	for _, key := range []string{annotation.Funnel, annotation.HTTPEndpoint, annotation.HTTPRedirect} {
 		if value := annotation.Get(ingress, key); !enabled(ingress, key) && !slices.Contains(no, strings.ToLower(value)) {
 			errs = append(errs, field.Invalid(annotation.Path(key), value, `write "true" or "false"`))
@@ -63,7 +65,11 @@ func namingHost(ingress *networkingv1.Ingress) (entry int, host string) {
 // isOwn reports whether host is a way to write the Ingress's own name.
 func isOwn(ingress *networkingv1.Ingress, host string) bool {
 	_, own := namingHost(ingress)
-	return own != "" && (host == own || (isTailnetName(host) && firstLabel(host) == firstLabel(own)))
+	if own == "" {
+		placement, _ := expose.SuffixedPlacementOf(ingress, nameSuffix)
+		own = placement.Hostname
+	}
+	return host != "" && (host == own || (isTailnetName(host) && firstLabel(host) == firstLabel(own)))
 }
 
 func isTailnetName(host string) bool {

@@ -61,6 +61,57 @@ domains:
           addresses:
           - 10.0.0.1:8080
           - 10.0.0.2:8080
+with-default:
+  hosts:
+  - a.example.com
+  name: shop-with-default-ingress
+  route:
+    ports:
+    - listeners:
+      - kind: HTTP
+        mounts:
+        - hosts:
+          - a.example.com
+          ruleSet: spec.rules[0]
+        - hosts:
+          - a.example.com
+          ruleSet: spec.defaultBackend
+        oneLabel: true
+      port: 80
+      protocol: TCP
+    - listeners:
+      - kind: HTTPS
+        mounts:
+        - hosts:
+          - a.example.com
+          ruleSet: spec.rules[0]
+        - ruleSet: spec.defaultBackend
+        oneLabel: true
+        tls:
+          automatic: true
+      port: 443
+      protocol: TCP
+    web:
+      ruleSets:
+        spec.defaultBackend:
+        - matches:
+          - path: /
+            type: Prefix
+          targets:
+          - upstream: shop/web:80
+            weight: 1
+        spec.rules[0]:
+        - matches:
+          - path: /api
+            type: Prefix
+          targets:
+          - upstream: shop/web:80
+            weight: 1
+      upstreams:
+        shop/web:80:
+          addresses:
+          - 10.0.0.1:8080
+          - 10.0.0.2:8080
 zoned:
   name: store
   route:

@@ -27,3 +27,13 @@ metadata: {namespace: shop, name: pooled, annotations: {tailscale.com/proxy-grou
 spec:
   defaultBackend: {service: {name: web, port: {number: 80}}}
   tls: [{hosts: [store, second], secretName: ""}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {namespace: shop, name: z-annotated, annotations: {tailscale.com/hostname: shop}}
+spec:
+  rules:
+  - host: shop.example.ts.net
+    http:
+      paths:
+      - {path: "/", pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}

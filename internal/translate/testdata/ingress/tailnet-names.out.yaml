@@ -162,3 +162,32 @@ unnamed:
           addresses:
           - 10.0.0.1:8080
           - 10.0.0.2:8080
+z-annotated:
+  name: shop
+  route:
+    ports:
+    - listeners:
+      - kind: HTTPS
+        mounts:
+        - hosts:
+          - '@'
+          ruleSet: spec.rules[0]
+        oneLabel: true
+        tls:
+          automatic: true
+      port: 443
+      protocol: TCP
+    web:
+      ruleSets:
+        spec.rules[0]:
+        - matches:
+          - path: /
+            type: Prefix
+          targets:
+          - upstream: shop/web:80
+            weight: 1
+      upstreams:
+        shop/web:80:
+          addresses:
+          - 10.0.0.1:8080
+          - 10.0.0.2:8080
