@@ -3,6 +3,8 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tailspan/tailspan/internal/condition"
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 const (
@@ -61,8 +64,29 @@ func (roll *rollout) mayRestart(r *replica) bool {
 			return false
 		}
 	}
-	roll.taken = true
-	return true
+	roll.taken = !roll.aloneReaches(r)
+	return roll.taken
+}
+
+// aloneReaches reports whether a replica reaches an egress target that none of the others does. A Pod is ready
+// once it has tried its targets, so one that has moved to a node with no way to them is ready too.
+func (roll *rollout) aloneReaches(r *replica) bool {
+	missedBy := map[string]int{}
+	for _, each := range roll.replicas {
+		if !each.acknowledged() {
+			continue
+		}
+		for _, failed := range each.state.ack.Failed {
+			for _, route := range failed.Routes {
+				if each == r {
+					missedBy[route] += len(roll.replicas)
+				} else if failed.Reason == routes.ReasonUnreachable {
+					missedBy[route]++
+				}
+			}
+		}
+	}
+	return slices.Contains(slices.Collect(maps.Values(missedBy)), len(roll.replicas)-1)
 }
 
 func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, roll *rollout) error {
@@ -70,6 +94,10 @@ func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, roll 
 	template := templateOf(&want.Spec.Template)
 	if r.set != nil && templateOf(&r.set.Spec.Template) != template {
 		if !roll.mayRestart(r) {
+			if roll.aloneReaches(r) {
+				return condition.Failure(ReasonUpdating,
+					"replica %d is not restarted while it reaches a target that no other does; check the other Pods' way to the tailnet", r.index)
+			}
 			return condition.Waiting(ReasonUpdating, "restarting the replicas one at a time with new Pod settings")
 		}
 		logf.FromContext(ctx).Info("Restarting a replica", "replica", r.index, "cause", templateChange(&r.set.Spec.Template, &want.Spec.Template))

@@ -160,7 +160,7 @@ func (f *fronts) post(ctx context.Context, ref kube.Ref, front *corev1.Service, 
 		return r, nil
 	}
 	// A change that interrupts nothing is not worth a write to say that it is under way.
-	r.undecided = o.changing && !emptied
+	r.undecided = o.changing && !emptied && o.problem.Waiting
 	return r, err
 }
 

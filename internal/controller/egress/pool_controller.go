@@ -46,17 +46,32 @@ type pass struct {
 func (r *poolReconciler) sync(ctx context.Context, id fleet.ID, pool *egressv1alpha1.EgressPool) fleet.Status {
 	table, err := r.fleets.Table(ctx, id)
 	if err != nil {
-		return r.fleets.Halt(ctx, id, condition.From(err))
+		return r.halt(ctx, id, err)
 	}
 	p := &pass{poolReconciler: r, id: id, table: table, entries: r.hub.Entries(id, fleet.Owners(table))}
 	var status fleet.Status
 	if invalid := condition.Invalid(validate.EgressPool(pool)); invalid != nil {
 		status = p.hold(ctx, pool, invalid)
 	} else if status, err = p.serve(ctx, pool); err != nil {
-		return r.fleets.Halt(ctx, id, condition.From(err))
+		return r.halt(ctx, id, err)
 	}
 	p.answer(&status)
 	pool.Status.Targets, pool.Status.FreePorts = int32(len(p.table.Routes)), new(int32(newAllocator(p.table, r.ports).free()))
+	return status
+}
+
+// halt is for a pool whose routes are unknown. Its objects say so, and their endpoints lose the Pods that stop.
+func (r *poolReconciler) halt(ctx context.Context, id fleet.ID, err error) fleet.Status {
+	status := r.fleets.Halt(ctx, id, condition.From(err))
+	o := outcome{changing: true, problem: condition.Failure(reasonPoolNotReady, "%s cannot be reconciled; see its Ready condition", id)}
+	for i := range status.Replicas {
+		if status.Replicas[i].Serving {
+			o.pods = append(o.pods, podOf(&status.Replicas[i]))
+		}
+	}
+	for _, e := range r.hub.Entries(id, nil) {
+		r.hub.Answer(id, e, o)
+	}
 	return status
 }
 
@@ -88,6 +103,10 @@ func (p *pass) serve(ctx context.Context, pool *egressv1alpha1.EgressPool) (flee
 		}
 	}
 	p.unwritten = p.write(ctx, pool)
+	// While a replica comes or goes, Sync calls the Tailscale API. The endpoints must not wait for that.
+	if seen, err := p.fleets.Observe(ctx, p.id); err == nil && partlyServing(seen.Replicas) {
+		p.answer(&seen)
+	}
 
 	spec := fleet.NewSpec(p.id, fleet.Proxy, &pool.Spec.DeviceSettings, validate.EgressPoolHostnames(pool))
 	spec.AcceptRoutes = true
@@ -95,6 +114,10 @@ func (p *pass) serve(ctx context.Context, pool *egressv1alpha1.EgressPool) (flee
 	status.Report(p.unwritten)
 	status.Report(condition.From(p.syncNameserver(ctx, pool, &status)))
 	return status, nil
+}
+
+func partlyServing(replicas []fleet.ReplicaStatus) bool {
+	return slices.ContainsFunc(replicas, func(r fleet.ReplicaStatus) bool { return r.Serving != replicas[0].Serving })
 }
 
 func (p *pass) write(ctx context.Context, pool *egressv1alpha1.EgressPool) *condition.Problem {

@@ -193,6 +193,20 @@ var _ = Describe("An EgressPool", func() {
 		Eventually(e.Object(pool)).Should(HaveField("Status.Nameserver", ""))
 	})
 
+	It("tells its targets when it cannot read its table, and keeps their endpoints", func() {
+		t := live(newTarget("db", peerName))
+		expectGreeting("db", "tcp-80", "peer")
+		e.StopManager()
+		head := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: env.Namespace, Name: routes.HeadName(egress.PoolID(shared).Name())}}
+		var good string
+		e.Update(head, func() { good, head.Data[routes.DataKey] = head.Data[routes.DataKey], `{"version":99}` })
+		e.StartManager()
+		e.ExpectNotReady(t, "PoolNotReady", "cannot be reconciled")
+		expectGreeting("db", "tcp-80", "peer")
+		e.Update(head, func() { head.Data[routes.DataKey] = good })
+		e.ExpectReady(t)
+	})
+
 	It("keeps serving while it is invalid, and takes nothing new", func() {
 		old := live(newTarget("old", peerName))
 		e.WithoutWebhooks(func() {

@@ -1,0 +1,33 @@
+package fleet
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+func TestAloneReaches(t *testing.T) {
+	missing, other := routes.Failures{"a": {Reason: routes.ReasonUnreachable}}, routes.Failures{"b": {Reason: routes.ReasonUnreachable}}
+	for name, c := range map[string]struct {
+		failures []routes.Failures
+		want     bool
+	}{
+		"a fleet of one":             {[]routes.Failures{missing}, false},
+		"all reach the target":       {[]routes.Failures{nil, nil}, false},
+		"none reaches it":            {[]routes.Failures{missing, missing}, false},
+		"only the first":             {[]routes.Failures{nil, missing}, true},
+		"the first and a third":      {[]routes.Failures{nil, missing, nil}, false},
+		"the first misses another":   {[]routes.Failures{other, missing, missing}, true},
+		"a failure of another class": {[]routes.Failures{nil, {"a": {Reason: routes.ReasonRenewalFailed}}}, false},
+	} {
+		roll := &rollout{}
+		for _, failures := range c.failures {
+			roll.replicas = append(roll.replicas, &replica{pod: &corev1.Pod{}, state: state{ack: &routes.Ack{Failed: failures.Compact()}}})
+		}
+		if got := roll.aloneReaches(roll.replicas[0]); got != c.want {
+			t.Errorf("%s: got %t, want %t", name, got, c.want)
+		}
+	}
+}
