@@ -1,5 +1,5 @@
 apiVersion: gateway.networking.k8s.io/v1
-date: "2026-12-25T07:44:57Z"
+date: "2026-12-25T08:37:44Z"
 gatewayAPIChannel: standard
 gatewayAPIVersion: v1.6.3
 implementation:

@@ -45,7 +45,8 @@ func newWeb(env plane.Env) *web {
 	w := &web{env: env, keys: certs.Keys{Secrets: secrets, Fleet: env.Fleet}, recheck: time.AfterFunc(recheckInterval, env.Refresh)}
 	w.recheck.Stop()
 	w.responses = prometheus.NewCounterVec(
-		prometheus.CounterOpts{Name: "tailspan_proxy_http_responses_total", Help: "HTTP responses, by status code."}, []string{labelRoute, "code"})
+		prometheus.CounterOpts{Name: "tailspan_proxy_http_responses_total", Help: "HTTP responses, by status code."},
+		[]string{labelRoute, "code"})
 	env.Metrics.MustRegister(w.responses, &w.expiries)
 	w.issuer = certs.NewIssuer(certs.Options{
 		Authority: env.ACME, Secrets: secrets, Secret: routes.ACMESecret(env.Fleet), Replica: env.Replica,
