@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"tailscale.com/net/tsaddr"
 
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -18,11 +19,12 @@ const (
 // forwardAll points a kernel-mode container at a target. The kubelet's own HTTP probe would go there too, so the
 // container probes itself.
 func forwardAll(c *corev1.Container, target string) {
-	variable, probe := envTargetFQDN, "wget -q -O /dev/null http://127.0.0.1:"+strconv.Itoa(routes.HealthPort)+"/healthz"
+	// The image forwards even to a target that the tailnet does not have, which would be over the cluster's network.
+	variable, onTailnet := envTargetFQDN, `nslookup "$`+envTargetFQDN+`" `+tsaddr.TailscaleServiceIPString+` | grep -q "^Name:"`
 	if _, err := netip.ParseAddr(target); err == nil {
-		// The image forwards to an address even if the tailnet has no route to it, which would be over the cluster's network.
-		variable, probe = envTargetIP, probe+` && ip route get "$`+envTargetIP+`" | grep -q "dev tailscale0"`
+		variable, onTailnet = envTargetIP, `ip route get "$`+envTargetIP+`" | grep -q "dev tailscale0"`
 	}
+	probe := "wget -q -O /dev/null http://127.0.0.1:" + strconv.Itoa(routes.HealthPort) + "/healthz && " + onTailnet
 	c.Env = append(c.Env, corev1.EnvVar{Name: variable, Value: target})
 	c.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{shell, "-c", probe}}}
 	c.ReadinessProbe.PeriodSeconds = 2

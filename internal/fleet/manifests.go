@@ -19,7 +19,7 @@ func (p *plan) sharedMeta() metav1.ObjectMeta { return p.ID.Meta(p.options.Names
 
 // access returns the fleet's identity and its rights, each limited to the fleet's own objects by name.
 func (p *plan) access(replicas int) []client.Object {
-	var states, configs []string
+	states, configs := make([]string, 0, replicas), make([]string, 0, replicas)
 	for i := range replicas {
 		states, configs = append(states, p.ID.StateName(i)), append(configs, p.ID.ConfigName(i))
 	}

@@ -144,7 +144,10 @@ func (s *Status) Report(p *condition.Problem) {
 
 // Strings returns addresses or ranges as text.
 func Strings[T interface{ String() string }](values []T) []string {
-	var texts []string
+	if len(values) == 0 {
+		return nil
+	}
+	texts := make([]string, 0, len(values))
 	for _, v := range values {
 		texts = append(texts, v.String())
 	}

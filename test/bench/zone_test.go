@@ -34,7 +34,9 @@ func TestZone(t *testing.T) {
 			services[i].Spec.Ports = services[i].Spec.Ports[:1]
 			services[i].Annotations = map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
 		}
-		urlOf := func(svc *corev1.Service) string { return fmt.Sprintf("http://%s-%s.bench.internal/", svc.Name, namespace) }
+		urlOf := func(svc *corev1.Service) string {
+			return fmt.Sprintf("http://%s-%s.bench.internal/", svc.Name, namespace)
+		}
 		g.Expect(cluster.Peer.Get(t.Context(), urlOf(services[0]))).Error().To(HaveOccurred())
 		start, queue := time.Now(), make(chan string, count)
 		for _, svc := range services {

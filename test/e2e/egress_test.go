@@ -176,6 +176,7 @@ var _ = Describe("Egress", func() {
 		// What Pods reach without the tailnet must not be reached through this Service.
 		serveEcho(ctx, cluster.Node, bed.OutsideIP)
 		outside := create(ctx, egressService("all-outside", "tailscale.com/tailnet-ip: "+bed.OutsideIP, ""))
+		leaving := create(ctx, egressService("all-leaving", "tailscale.com/tailnet-fqdn: "+tailnet.FQDN(namespace+"-all-outside"), ""))
 		patch(ctx, listed,
 			"{metadata: {annotations: {tailscale.com/tailnet-fqdn: null, tailscale.com/tailnet-ip: %s}}, spec: {ports: null}}", peerV4)
 		Eventually(ctx, conditionOf).WithArguments(listed, ready).Should(HaveField("Message", "traffic flows to "+peerV4))
@@ -187,6 +188,12 @@ var _ = Describe("Egress", func() {
 		}
 		Eventually(ctx, conditionOf).WithArguments(outside, ready).Should(HaveField("Reason", "TargetUnreachable"))
 		Consistently(ctx, endpointUIDs).WithArguments("all-outside").Should(BeEmpty())
+
+		By("noticing that a target has left the tailnet")
+		expectCondition(ctx, leaving, ready, metav1.ConditionTrue)
+		remove(ctx, outside)
+		Eventually(ctx, conditionOf).WithArguments(leaving, ready).Should(HaveField("Reason", "TargetUnreachable"))
+		Eventually(ctx, endpointUIDs).WithArguments("all-leaving").Should(BeEmpty())
 	})
 })
 

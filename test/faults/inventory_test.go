@@ -174,7 +174,7 @@ func (r *run) unsettled() ([]string, error) {
 // expectSettled waits until all is exactly as wanted, and has stayed so for longer than a call can hang.
 func (r *run) expectSettled() {
 	const polling = time.Second / 2
-	Eventually(r.unsettled, settleTime, polling).MustPassRepeatedly(int(longestHang/polling)+1).Should(BeEmpty())
+	Eventually(r.unsettled, settleTime, polling).MustPassRepeatedly(int(longestHang/polling) + 1).Should(BeEmpty())
 }
 
 func (r *run) expectSilence(period time.Duration) {

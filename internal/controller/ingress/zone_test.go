@@ -146,9 +146,11 @@ var _ = Describe("A pool with a zone", func() {
 		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("web:hi"))
 
 		By("resting an address that is released meanwhile")
+		e.WithoutWebhooks(func() { e.Update(pool, func() { pool.Spec.Zone.Domain = "shrunk.ts.net" }) })
+		e.ExpectNotReady(pool, "InvalidSpec", "MagicDNS")
 		e.Delete(svc)
 		Eventually(e.Object(pool)).Should(HaveField("Status.Exposed", BeZero()))
-		e.Update(pool, func() { pool.Spec.Zone.CIDRs[0] = "10.202.0.0/30" })
+		e.Update(pool, func() { pool.Spec.Zone = newPool("shrunk", "10.202.0.0/30").Spec.Zone })
 		Eventually(e.Condition(late, configured)).Should(env.BeFalseCondition("RangeFull"))
 	})
 

@@ -1,4 +1,5 @@
 // Package migrate turns the official Tailscale operator's objects into Tailspan's.
+// +kubebuilder:skip
 package migrate
 
 import (

@@ -55,7 +55,9 @@ func (r *Route) Join(protocol routes.Protocol, client net.Conn, dial Dial) {
 	defer context.AfterFunc(r.ctx, func() { _ = backend.Close() })()
 	pump := pumpStream
 	if protocol == routes.UDP {
-		pump = new(activity).pumpDatagrams
+		a := new(activity)
+		defer r.tracker.udp.add(a, client)()
+		pump = a.pumpDatagrams
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { pump(backend, client, r.tracker.bytes.WithLabelValues(r.id, "to_backend")) })
@@ -124,7 +126,6 @@ func (a *activity) pumpDatagrams(dst, src net.Conn, counter prometheus.Counter) 
 	defer func() { _, _ = dst.Close(), src.Close() }()
 	buf, _ := datagramBuffers.Get().(*[MaxDatagramBytes + 1]byte)
 	defer datagramBuffers.Put(buf)
-	a.last.Store(time.Now().UnixNano())
 	for {
 		expiry := time.Unix(0, a.last.Load()).Add(UDPIdle)
 		if time.Now().After(expiry) || src.SetReadDeadline(expiry) != nil {

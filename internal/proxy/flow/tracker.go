@@ -26,6 +26,7 @@ type Tracker struct {
 	connections, udpFlows atomic.Int64
 	// lastOpened is in Unix nanoseconds.
 	lastOpened atomic.Int64
+	udp        udpTable
 
 	opened, bytes, failed *prometheus.CounterVec
 
@@ -125,6 +126,7 @@ func (r *Route) Serve(protocol routes.Protocol, conn net.Conn, handle func()) {
 	open, limit := &r.tracker.connections, int64(MaxConnections)
 	if protocol == routes.UDP {
 		open, limit = &r.tracker.udpFlows, MaxUDPFlows
+		r.tracker.udp.shed()
 	}
 	defer open.Add(-1)
 	if open.Add(1) > limit || r.ctx.Err() != nil {

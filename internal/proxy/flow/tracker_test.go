@@ -1,6 +1,7 @@
 package flow_test
 
 import (
+	"context"
 	"io"
 	"net"
 	"sync"
@@ -38,4 +39,35 @@ func TestRefusesBeyondItsLimitsUntilThereIsRoom(t *testing.T) {
 		g.Expect(last.Close()).To(Succeed())
 		g.Eventually(open, "10s").WithArguments(protocol).ShouldNot(BeNil())
 	}
+}
+
+func TestEndsTheLongestIdleUDPFlowsWhenCrowded(t *testing.T) {
+	g, route := NewWithT(t), flow.NewTracker(prometheus.NewRegistry()).Route("a")
+	send := func(client net.Conn) error {
+		_, err := client.Write([]byte{0})
+		return err
+	}
+	open := func() (net.Conn, error) {
+		client, server := net.Pipe()
+		t.Cleanup(func() { _ = client.Close() })
+		go route.Forward(routes.UDP, server, func(context.Context) (net.Conn, error) {
+			near, far := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, far) }()
+			return near, nil
+		})
+		return client, send(client)
+	}
+	clients := make([]net.Conn, flow.MaxUDPFlows)
+	for i := range clients {
+		var err error
+		clients[i], err = open()
+		g.Expect(err).NotTo(HaveOccurred())
+	}
+	g.Eventually(func() error {
+		g.Expect(send(clients[len(clients)/2])).To(Succeed())
+		_, err := open()
+		return err
+	}, "30s", "100ms").Should(Succeed())
+	g.Expect(send(clients[0])).NotTo(Succeed())
+	g.Expect(send(clients[len(clients)-1])).To(Succeed())
 }
