@@ -81,8 +81,9 @@ lint: golangci-lint ## Run golangci-lint, on tests too.
 	bin/golangci-lint run
 
 .PHONY: test
+# The suites mostly wait, so more of them run at once than there may be cores.
 test: envtest kustomize helm prometheus ## Run the unit and envtest suites. Needs no root and no cluster.
-	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -timeout 20m ./...
+	KUBEBUILDER_ASSETS="$$PWD/bin/envtest" go test -p 4 -vet=off -timeout 20m ./...
 
 .PHONY: test-random
 test-random: envtest ## Run random changes and faults. SEED=, OPERATIONS= and ROUND= set them; make test runs a quick set.

@@ -276,6 +276,8 @@ var _ = Describe("A pool with a zone", func() {
 		half, _ := conn.(interface{ CloseWrite() error })
 		Expect(half.CloseWrite()).To(Succeed())
 		Eventually(sent).Should(BeClosed())
+		By("reading only once the proxy has closed its side")
+		Consistently(sent).Should(BeClosed())
 		Expect(io.Copy(io.Discard, conn)).To(BeEquivalentTo(size))
 	})
 

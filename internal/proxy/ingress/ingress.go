@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tailscale.com/ipn"
+	"tailscale.com/net/tsaddr"
 
 	"github.com/tailspan/tailspan/internal/proxy/plane"
 	"github.com/tailspan/tailspan/internal/routes"
@@ -47,6 +48,7 @@ type Plane struct {
 	handlers map[string]built
 	services services
 	web      *web
+	linger   *linger
 
 	nameserver atomic.Pointer[nameserver]
 	dnsClients atomic.Int64
@@ -70,7 +72,7 @@ type advertisement struct {
 
 // New returns a plane that serves nothing yet.
 func New(env plane.Env) *Plane {
-	p := &Plane{env: env, web: newWeb(env), udp: map[netip.AddrPort]net.Listener{}}
+	p := &Plane{env: env, web: newWeb(env), linger: newLinger(), udp: map[netip.AddrPort]net.Listener{}}
 	p.sockets.Store(&sockets{})
 	env.Node.RegisterFallbackTCPHandler(func(_, dst netip.AddrPort) (func(net.Conn), bool) {
 		all := *p.sockets.Load()
@@ -78,7 +80,13 @@ func New(env plane.Env) *Plane {
 		if h == nil {
 			h = all[socket{routes.TCP, netip.AddrPortFrom(dst.Addr(), routes.AnyPort)}]
 		}
-		return h, h != nil
+		if h == nil || tsaddr.IsTailscaleIP(dst.Addr()) {
+			return h, h != nil
+		}
+		return func(conn net.Conn) {
+			h(conn)
+			p.linger.hold(dst.Addr())
+		}, true
 	})
 	return p
 }
@@ -265,6 +273,7 @@ func (p *Plane) Withdraw() func(context.Context) {
 func (p *Plane) Close() {
 	p.sockets.Store(&sockets{})
 	p.web.close()
+	close(p.linger.stop)
 	// With nothing wanted, this only closes.
 	_ = p.listenUDP(nil)
 }

@@ -1,0 +1,49 @@
+package ingress
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// lingerTime is how long a client has to read what was still buffered when its connection was closed.
+const lingerTime = 5 * time.Minute
+
+// linger keeps a zone's addresses on the device. tsnet drops a routed address as soon as the handler of its last
+// connection returns, and then cannot send what that connection has left. So one handler for each address stays.
+type linger struct {
+	mu    sync.Mutex
+	until map[netip.Addr]time.Time
+	// stop ends all waits.
+	stop chan struct{}
+}
+
+func newLinger() *linger {
+	return &linger{until: map[netip.Addr]time.Time{}, stop: make(chan struct{})}
+}
+
+// hold returns at once if another handler holds the address, and otherwise once no connection to it has ended for lingerTime.
+func (l *linger) hold(address netip.Addr) {
+	l.mu.Lock()
+	_, held := l.until[address]
+	l.until[address] = time.Now().Add(lingerTime)
+	l.mu.Unlock()
+	for left := lingerTime; !held && left > 0; left = l.left(address) {
+		select {
+		case <-time.After(left):
+		case <-l.stop:
+			return
+		}
+	}
+}
+
+// left forgets an address whose time is up.
+func (l *linger) left(address netip.Addr) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	left := time.Until(l.until[address])
+	if left <= 0 {
+		delete(l.until, address)
+	}
+	return left
+}
