@@ -179,7 +179,7 @@ func adoptSpecs() {
 		shared := heldService("tailscale.com/service-pg-finalizer", "shared", annotation.ProxyGroup, "pg")
 		egress, dns := heldEgress("db", "ports: [{port: 5432}]", "out"), officialObject("DNSConfig", "dns", "nameserver: {}")
 		nameserver := env.FromYAML(&corev1.Service{}, "", "", "spec: {ports: [{port: 53}]}")
-		nameserver.ObjectMeta = official.Parent{Type: "nameserver", Namespace: old, Name: "dns"}.Child(old, "nameserver")
+		nameserver.ObjectMeta = official.Parent{Type: "nameserver", Name: "dns"}.Child(old, "nameserver")
 		e.Create(nameserver)
 		dns.Object["status"] = map[string]any{"nameserver": map[string]any{"ip": nameserver.Spec.ClusterIP}}
 		held := []client.Object{
@@ -191,7 +191,7 @@ func adoptSpecs() {
 		}
 		createHeld(held...)
 		officialFleet(old, official.Parent{Type: "proxygroup", Name: "out"}, "out", "out-0")
-		routerParent := official.Parent{Type: "connector", Namespace: old, Name: "router"}
+		routerParent := official.Parent{Type: "connector", Name: "router"}
 		officialFleet(old, routerParent, "ts-router-abcde", "r-0", "r-1")
 		officialFleet(old, official.Parent{Type: "proxygroup", Name: "pg"}, "pg", "pg-0")
 		webSet := officialFleet(old, official.Parent{Type: "svc", Namespace: namespace, Name: "web"}, "ts-web-abcde", "web")

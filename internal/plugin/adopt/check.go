@@ -80,8 +80,9 @@ func (p *Plan) checkDevices(step *Step) {
 	if step.target.Kind == cluster.KindPeerRelay {
 		p.note(step.target.Ref, "its load balancers are replaced, and get new addresses unless spec.aws.elasticIPs fixes them")
 	}
-	if fallback := p.official.setting("PROXY_DEFAULT_CLASS", ""); settings.ProxyClass == "" &&
-		fallback != "" && fallback != common.DefaultProxyClass {
+	// The official operator gives its default class to no Connector.
+	fallback := p.official.setting("PROXY_DEFAULT_CLASS", common.DefaultProxyClass)
+	if settings.ProxyClass == "" && fallback != common.DefaultProxyClass && step.target.Kind != cluster.KindConnector {
 		p.note(step.target.Ref, "used the operator's default ProxyClass %s; to keep that, start the manager with --default-proxy-class", fallback)
 	}
 	p.checkClass(step)

@@ -54,18 +54,31 @@ func (p *Plan) stopOld(ctx context.Context, step *Step) error {
 	if step.target.Direction == "" {
 		return nil
 	}
+	var workloads, services []client.Object
 	for _, parent := range step.parents {
-		if err := p.remove(ctx, p.official.front[parent]); err != nil {
-			return err
+		for _, child := range p.official.front[parent] {
+			if child.GetObjectKind().GroupVersionKind().Kind == cluster.KindService {
+				services = append(services, child)
+			} else {
+				workloads = append(workloads, child)
+			}
 		}
 	}
-	return cluster.Await(ctx, p.options.Timeout, func() (string, error) {
+	if err := p.remove(ctx, workloads); err != nil {
+		return err
+	}
+	err := cluster.Await(ctx, p.options.Timeout, func() (string, error) {
 		pods, err := p.cluster.RunningPods(ctx, p.official.namespace, managed)
 		if i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return slices.Contains(step.parents, parentOf(&pod)) }); i >= 0 {
 			return fmt.Sprintf("Pod %s/%s to stop", pods[i].Namespace, pods[i].Name), nil
 		}
 		return "", err
 	})
+	if err != nil {
+		return err
+	}
+	// An egress Pod takes half a minute to stop, and its Services lead to it until then.
+	return p.remove(ctx, services)
 }
 
 // handOver reads each state again, since a Pod writes it as it stops.

@@ -11,12 +11,13 @@ import (
 	"text/tabwriter"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/annotation"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/plugin/cluster"
-	"github.com/tailspan/tailspan/internal/routes"
 )
 
 // Report is the state of every object.
@@ -58,6 +59,10 @@ func Collect(ctx context.Context, c *cluster.Cluster, namespace string) (*Report
 	if s.Limited != "" {
 		report.Warnings = append(report.Warnings, "some names and addresses are missing: "+s.Limited)
 	}
+	fronts, err := frontsOf(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	for i := range s.Objects {
 		o := &s.Objects[i]
 		if o.Kind == cluster.KindProxyClass || (namespace != "" && o.Namespace == "") {
@@ -67,21 +72,18 @@ func Collect(ctx context.Context, c *cluster.Cluster, namespace string) (*Report
 		if problem := s.Problem(o); problem != nil {
 			item.Ready, item.Reason, item.Message = false, problem.Reason, problem.Message
 		}
-		item.locate(o, s.Fleets[o.Fleet])
+		if o.HasRoute() && o.Direction == cluster.Egress {
+			item.locateEgress(o, fronts)
+		} else if f := s.Fleets[o.Fleet]; f != nil {
+			item.locate(o, f)
+		}
 		report.Items = append(report.Items, item)
 	}
 	return report, nil
 }
 
 func (item *Item) locate(o *cluster.Object, f *fleet.Inspection) {
-	var route routes.Route
-	if f != nil {
-		route, _ = f.Table.Route(o.RouteID())
-	}
-	switch {
-	case o.HasRoute() && o.Direction == cluster.Egress:
-		item.locateEgress(o, route.Egress)
-	case f == nil:
+	switch route, _ := f.Table.Route(o.RouteID()); {
 	case o.Pool == "":
 		for _, r := range f.Replicas {
 			if r.FQDN != "" {
@@ -101,17 +103,28 @@ func (item *Item) locate(o *cluster.Object, f *fleet.Inspection) {
 	}
 }
 
-func (item *Item) locateEgress(o *cluster.Object, route *routes.Egress) {
+// frontsOf returns the ClusterIPs of the Services that egress Services point to, by name.
+func frontsOf(ctx context.Context, c *cluster.Cluster) (map[string][]string, error) {
+	var list corev1.ServiceList
+	if err := c.Client.List(ctx, &list, client.InNamespace(c.Namespace)); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	fronts := map[string][]string{}
+	for i := range list.Items {
+		fronts[list.Items[i].Name] = list.Items[i].Spec.ClusterIPs
+	}
+	return fronts, nil
+}
+
+func (item *Item) locateEgress(o *cluster.Object, fronts map[string][]string) {
 	switch v := o.Live.(type) {
 	case *egressv1alpha1.EgressTarget:
 		item.TailnetNames, item.Addresses = []string{cmp.Or(v.Spec.Target.FQDN, v.Spec.Target.IP)}, v.Status.ClusterIPs
 	case *corev1.Service:
 		target := cmp.Or(annotation.Get(v, annotation.TailnetFQDN), annotation.Get(v, annotation.TailnetIP),
 			annotation.Get(v, annotation.LegacyTailnetIP))
-		item.TailnetNames, item.Addresses = []string{target}, v.Spec.ClusterIPs
-	}
-	if len(item.Addresses) == 0 && route != nil {
-		item.Addresses = fleet.Strings(route.ClusterIPs)
+		front, _, _ := strings.Cut(v.Spec.ExternalName, ".")
+		item.TailnetNames, item.Addresses = []string{target}, fronts[front]
 	}
 }
 
