@@ -112,7 +112,7 @@ var _ = Describe("Adoption", func() {
 			patch(ctx, router, "metadata: {finalizers: null}")
 			patch(ctx, service, "metadata: {finalizers: null}")
 		})
-		officialProxy(ctx, old.Name, official.Parent{Type: "connector", Name: "old"}, "old-connector",
+		officialProxy(ctx, old.Name, official.Parent{Type: "connector", Namespace: old.Name, Name: "old"}, "old-connector",
 			fmt.Sprintf("%q,%q", bed.ServiceCIDR, approvedByHand), "")
 		officialProxy(ctx, old.Name, official.Parent{Type: "svc", Namespace: namespace, Name: "legacy"}, "legacy", "", service.Spec.ClusterIP)
 		before := []*tsapi.Device{expectDevice(ctx, "old-connector"), expectDevice(ctx, "legacy")}

@@ -41,7 +41,7 @@ func Object(kind, name string) *unstructured.Unstructured {
 type Parent struct {
 	// Type is connector, proxygroup, nameserver, svc or ingress.
 	Type string
-	// Namespace is blank for a cluster-scoped kind.
+	// Namespace means something only for a Service or an Ingress.
 	Namespace, Name string
 }
 
@@ -49,7 +49,7 @@ type Parent struct {
 func (p Parent) Child(namespace, name string) metav1.ObjectMeta {
 	labels := map[string]string{"tailscale.com/managed": "true", "tailscale.com/parent-resource-type": p.Type,
 		"tailscale.com/parent-resource": p.Name}
-	if p.Type != "proxygroup" {
+	if p.Namespace != "" {
 		labels["tailscale.com/parent-resource-ns"] = p.Namespace
 	}
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels}
