@@ -15,6 +15,7 @@ import (
 type Exposure struct {
 	Placement
 	Ports []routes.Port
+	Early *routes.Early
 	// Web and Keys are what the ports' listeners refer to.
 	Web  *routes.Web
 	Keys map[routes.KeyID]routes.KeyPair
@@ -23,7 +24,9 @@ type Exposure struct {
 }
 
 // Ingress returns the part of the object's route that is the same in every mode.
-func (e *Exposure) Ingress() *routes.Ingress { return &routes.Ingress{Ports: e.Ports, Web: e.Web} }
+func (e *Exposure) Ingress() *routes.Ingress {
+	return &routes.Ingress{Ports: e.Ports, Web: e.Web, Early: e.Early}
+}
 
 // Keys returns the key pairs of all the entries.
 func Keys(entries ...Entry) map[routes.KeyID]routes.KeyPair {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -92,7 +93,7 @@ func (f *fleet) approval(ctx context.Context, p *plan, replicas []*replica) Appr
 			}
 		}
 		memory.unapproved = len(missing(wanted, known.Approved)) > 0 || len(missing(wanted, known.Advertised)) > 0
-		devices = append(devices, firstLabel(r.state.fqdn))
+		devices = append(devices, cmp.Or(firstLabel(r.state.fqdn), p.Replicas[r.index].Hostname))
 		if len(missing(wanted, known.Advertised)) > 0 {
 			result.Problem = condition.Waiting(ReasonUpdating, "waiting for the control server to learn replica %d's routes", r.index).
 				Retry(memory.advertisePoll())

@@ -98,6 +98,14 @@ type Ingress struct {
 	Web *Web `json:"web,omitempty"`
 	// Aliases are further names in the zone. One that starts with "*." stands for every name below it.
 	Aliases []string `json:"aliases,omitempty"`
+	Early   *Early   `json:"early,omitempty"`
+}
+
+// Early holds backends that are tried first for a short time, while a new cluster IP may lead nowhere yet.
+type Early struct {
+	// Until is in Unix seconds.
+	Until int64  `json:"until"`
+	Ports []Port `json:"ports,omitempty"`
 }
 
 // AnyPort, as a TCP Port's number, takes every port and dials the same one on the backend.
@@ -172,6 +180,13 @@ func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
 	for i := range next.Routes {
 		r := &next.Routes[i]
 		old, ok := t.Route(r.ID)
+		// Early backends lapse by themselves, so that dropping them costs no write and no new acknowledgement.
+		if ok && r.Ingress != nil && r.Ingress.Early == nil && old.Ingress != nil && old.Ingress.Early != nil {
+			lapsed := *old.Ingress
+			if lapsed.Early = nil; sameJSON(&lapsed, r.Ingress) {
+				*r = old
+			}
+		}
 		if r.Since = old.Since; !ok || !Same(*r, old) {
 			r.Since, changed = next.Revision, true
 		}

@@ -76,7 +76,7 @@ func (r *serviceReconciler) expose(ctx context.Context, ref kube.Ref, svc *corev
 		r.setLoadBalancer(svc, &expose.Outcome{Problem: unsupported})
 		return nil
 	}
-	outcome := r.hub.Post(ref, expose.Exposure{Placement: request.Placement, Ports: ports})
+	outcome := r.hub.Post(ref, expose.Exposure{Placement: request.Placement, Ports: ports, Early: earlyOf(svc, endpoints)})
 	if outcome == nil {
 		return nil
 	}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -52,4 +54,30 @@ func backendOf(svc *corev1.Service, endpoints kube.Endpoints, portName *string, 
 		return &routes.Backend{Addresses: []netip.AddrPort{netip.AddrPortFrom(ip, port)}}
 	}
 	return &routes.Backend{Addresses: endpoints.Ready(portName)}
+}
+
+const (
+	// kubeProxyLag is how long a new cluster IP is not relied on. kube-proxy writes its rules at most once a second.
+	kubeProxyLag     = 10 * time.Second
+	maxEarlyBackends = 8
+)
+
+// earlyOf lets a new Service be reached at its endpoints, unless only kube-proxy can choose among them.
+func earlyOf(svc *corev1.Service, endpoints kube.Endpoints) *routes.Early {
+	until := svc.CreationTimestamp.Add(kubeProxyLag)
+	local := ptr.Deref(svc.Spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
+	if _, err := netip.ParseAddr(svc.Spec.ClusterIP); err != nil || time.Now().After(until) || local ||
+		svc.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
+		return nil
+	}
+	early := &routes.Early{Until: until.Unix()}
+	for _, p := range svc.Spec.Ports {
+		if ready := endpoints.Ready(&p.Name); len(ready) > 0 {
+			early.Ports = append(early.Ports, routes.Port{
+				Protocol: routes.Protocol(p.Protocol), Port: uint16(p.Port),
+				Backend: &routes.Backend{Addresses: ready[:min(len(ready), maxEarlyBackends)]},
+			})
+		}
+	}
+	return early
 }

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -301,6 +302,25 @@ var _ = Describe("A pool with a zone", func() {
 		e.ExpectNotReady(held, "ProxyClassMissing")
 		e.Update(svc, func() { svc.Annotations[annotation.ProxyGroup] = "held" })
 		Eventually(e.Condition(svc, configured)).Should(env.BeFalseCondition("RoutePending", "does not advertise"))
+	})
+
+	It("reaches a new Service at its endpoints until its cluster IP can be relied on", func() {
+		runningPool("early", "10.213.0.0/24")
+		e.Create(env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
+metadata: {labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{name: tcp, port: 8080}]
+endpoints: [{addresses: [10.244.9.1]}]`))
+		backend("pod", "10.244.9.1:8080")
+		svc := live("web", "early")
+		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("pod:hi"))
+		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("web:hi"))
+
+		By("writing nothing for that")
+		writes := len(e.Writes())
+		e.RestartManager()
+		e.ExpectSilence()
+		Expect(e.Writes()[writes:]).NotTo(ContainElement(Or(HaveSuffix("-routes"), ContainSubstring("/services/"))))
 	})
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {

@@ -27,8 +27,13 @@ const (
 
 var errNoEndpoints = errors.New("the backend has no ready endpoints")
 
-func (p *Plane) forwarder(route *flow.Route, port routes.Port) handler {
+func (p *Plane) forwarder(route *flow.Route, port routes.Port, early *routes.Early) handler {
 	b := newBackend(port.Backend, p.env.DialCluster)
+	for i := 0; early != nil && i < len(early.Ports); i++ {
+		if first := early.Ports[i]; first.Protocol == port.Protocol && first.Port == port.Port && first.Backend != nil {
+			b.early, b.earlyUntil = newBackend(first.Backend, p.env.DialCluster), time.Unix(early.Until, 0)
+		}
+	}
 	return func(client net.Conn) {
 		route.Forward(port.Protocol, client, func(ctx context.Context) (net.Conn, error) {
 			conn, err := b.connect(ctx, port.Protocol, addrPort(client.LocalAddr()).Port())
@@ -47,7 +52,7 @@ func (p *Plane) forwarder(route *flow.Route, port routes.Port) handler {
 func (p *Plane) splitter(route *flow.Route, port routes.Port) handler {
 	shares := make([]handler, len(port.Shares))
 	for i := range shares {
-		shares[i] = p.forwarder(route, routes.Port{Protocol: port.Protocol, Backend: &port.Shares[i].Backend})
+		shares[i] = p.forwarder(route, routes.Port{Protocol: port.Protocol, Backend: &port.Shares[i].Backend}, nil)
 	}
 	return func(client net.Conn) {
 		if i := routes.Pick(len(shares), func(i int) uint32 { return port.Shares[i].Weight }); i >= 0 {
@@ -63,6 +68,9 @@ type backend struct {
 	*routes.Backend
 	dial plane.Dialer
 	turn atomic.Uint32
+	// early is tried first until earlyUntil.
+	early      *backend
+	earlyUntil time.Time
 }
 
 // newBackend starts at any address, or a table that changes often would favour one.
@@ -74,6 +82,13 @@ func newBackend(to *routes.Backend, dial plane.Dialer) *backend {
 
 // connect dials the backend. Where it has no port, as behind routes.AnyPort, the one that the client dialled is used.
 func (b *backend) connect(ctx context.Context, protocol routes.Protocol, dialled uint16) (net.Conn, error) {
+	if b.early != nil && time.Now().Before(b.earlyUntil) {
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
+		if conn, err := b.early.connect(attempt, protocol, dialled); err == nil {
+			return conn, nil
+		}
+	}
 	if b.Host != "" {
 		return b.dial(ctx, protocol.Network(), net.JoinHostPort(b.Host, strconv.Itoa(int(cmp.Or(b.Port, dialled)))))
 	}
