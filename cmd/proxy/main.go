@@ -54,8 +54,8 @@ func run(log logr.Logger) error {
 		return err
 	}
 	// The rest of the container's limit is for what the Go runtime does not count, such as socket buffers.
-	if limit, err := strconv.ParseInt(os.Getenv(routes.EnvMemoryLimit), 10, 64); err == nil && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit / 4 * 3)
+	if config.MemoryLimit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(config.MemoryLimit / 4 * 3)
 	}
 	stop, cancelSignals := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer cancelSignals()
@@ -95,6 +95,7 @@ func configure(log logr.Logger) (proxy.Config, error) {
 		Dir: "/tmp/tailscale", Metrics: prometheus.DefaultRegisterer, Log: log,
 		ACME: certs.Authority{Directory: os.Getenv(routes.EnvACMEDirectory), CA: os.Getenv(routes.EnvACMEServerCA)},
 	}
+	c.MemoryLimit, _ = strconv.ParseInt(os.Getenv(routes.EnvMemoryLimit), 10, 64)
 	podIPs, grace := need("POD_IPS"), need(routes.EnvGracePeriod)
 	if missing != nil {
 		return c, missing

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"tailscale.com/client/local"
 	"tailscale.com/ipn"
@@ -17,6 +18,7 @@ import (
 	"tailscale.com/types/views"
 	"tailscale.com/wgengine/netstack"
 
+	"github.com/tailspan/tailspan/internal/proxy/memory"
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
@@ -27,6 +29,7 @@ var errNewKey = errors.New("restarting to log in with a new auth key")
 type node struct {
 	server *tsnet.Server
 	local  *local.Client
+	stack  *stack.Stack
 	// applied are the settings that are in effect.
 	applied *routes.Device
 	// refused is set once the control server has turned the device away, as opposed to not answering.
@@ -47,7 +50,7 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 	if n.local, err = n.server.LocalClient(); err != nil {
 		return nil, fmt.Errorf("starting the tailnet device: %w", err)
 	}
-	if err := n.shortenTimeWait(); err != nil {
+	if err := n.prepareStack(); err != nil {
 		n.close()
 		return nil, err
 	}
@@ -65,14 +68,14 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 // timeWait outlasts a repeated FIN, and ends before a client repeats its SYN.
 const timeWait = 500 * time.Millisecond
 
-// shortenTimeWait works around tsnet's stack, which ignores a SYN from a port whose last connection it holds in
+// prepareStack works around tsnet's stack, which ignores a SYN from a port whose last connection it holds in
 // TIME_WAIT. A client that reused a port, as a busy one soon does, would hang for up to a minute.
-func (n *node) shortenTimeWait() error {
-	stack, ok := n.server.Sys().Netstack.Get().(*netstack.Impl)
-	if !ok {
-		return errors.New("the tailnet device has an unknown network stack")
+func (n *node) prepareStack() (err error) {
+	device, _ := n.server.Sys().Netstack.Get().(*netstack.Impl)
+	if n.stack, err = memory.StackOf(device); err != nil {
+		return err
 	}
-	if err := stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(timeWait))); err != nil {
+	if err := n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(timeWait))); err != nil {
 		return fmt.Errorf("setting the TIME_WAIT timeout: %s", err)
 	}
 	return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/tailspan/tailspan/internal/proxy/egress"
 	"github.com/tailspan/tailspan/internal/proxy/flow"
 	"github.com/tailspan/tailspan/internal/proxy/ingress"
+	"github.com/tailspan/tailspan/internal/proxy/memory"
 	"github.com/tailspan/tailspan/internal/proxy/plane"
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -45,6 +46,8 @@ type Config struct {
 	Dir string
 	// GracePeriod is the time from the end of Run's context until the process is killed.
 	GracePeriod time.Duration
+	// MemoryLimit is in bytes, and 0 for none.
+	MemoryLimit int64
 	// ListenHost and DialCluster default to the Pod's own network.
 	ListenHost  string
 	DialCluster plane.Dialer
@@ -115,6 +118,9 @@ func (p *Proxy) Run(stop context.Context) error {
 	defer p.node.close()
 	p.flows, p.gauges = flow.NewTracker(p.config.Metrics), newGauges(p.config.Metrics)
 	defer p.flows.Keep(&routes.Table{})
+	if p.config.MemoryLimit > 0 {
+		go memory.NewGuard(p.config.MemoryLimit, p.node.stack, p.flows, p.config.Metrics, p.config.Log).Run(ctx)
+	}
 	env := plane.Env{
 		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
 		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,

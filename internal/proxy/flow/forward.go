@@ -58,6 +58,8 @@ func (r *Route) Join(protocol routes.Protocol, client net.Conn, dial Dial) {
 		a := new(activity)
 		defer r.tracker.udp.add(a, client)()
 		pump = a.pumpDatagrams
+	} else {
+		defer r.tracker.joined.add(client, backend)()
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { pump(backend, client, r.tracker.bytes.WithLabelValues(r.id, "to_backend")) })

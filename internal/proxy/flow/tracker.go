@@ -27,6 +27,8 @@ type Tracker struct {
 	// lastOpened is in Unix nanoseconds.
 	lastOpened atomic.Int64
 	udp        udpTable
+	joined     joined
+	full       atomic.Bool
 
 	opened, bytes, failed *prometheus.CounterVec
 
@@ -91,6 +93,12 @@ func (t *Tracker) Keep(table *routes.Table) {
 	}
 }
 
+// SetFull says whether memory is too short for another connection or flow.
+func (t *Tracker) SetFull(full bool) { t.full.Store(full) }
+
+// Full reports what SetFull last said.
+func (t *Tracker) Full() bool { return t.full.Load() }
+
 // AwaitQuiet returns once nothing new has arrived for the given time, counted from now at the earliest.
 func (t *Tracker) AwaitQuiet(ctx context.Context, quiet time.Duration) {
 	start := time.Now()
@@ -131,6 +139,10 @@ func (r *Route) Serve(protocol routes.Protocol, conn net.Conn, handle func()) {
 	defer open.Add(-1)
 	if open.Add(1) > limit || r.ctx.Err() != nil {
 		r.Fail("limit")
+		return
+	}
+	if r.tracker.Full() {
+		r.Fail("memory")
 		return
 	}
 	r.tracker.lastOpened.Store(time.Now().UnixNano())

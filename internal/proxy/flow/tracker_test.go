@@ -71,3 +71,17 @@ func TestEndsTheLongestIdleUDPFlowsWhenCrowded(t *testing.T) {
 	g.Expect(send(clients[0])).NotTo(Succeed())
 	g.Expect(send(clients[len(clients)-1])).To(Succeed())
 }
+
+func TestDropsADatagramBeyondTheLimitAndCarriesOn(t *testing.T) {
+	g, route := NewWithT(t), flow.NewTracker(prometheus.NewRegistry()).Route("a")
+	client, server := net.Pipe()
+	near, backend := net.Pipe()
+	t.Cleanup(func() { _ = client.Close() })
+	go route.Forward(routes.UDP, server, func(context.Context) (net.Conn, error) { return near, nil })
+	go func() {
+		for _, size := range []int{16384, 16383} {
+			_, _ = client.Write(make([]byte, size))
+		}
+	}()
+	g.Expect(backend.Read(make([]byte, 1<<16))).To(Equal(16383))
+}

@@ -29,11 +29,15 @@ type conn struct {
 
 func newConn(client net.Conn, number uint16, funnel bool) *conn {
 	c := &conn{Conn: client, port: number, funnel: funnel, closed: make(chan struct{})}
-	if address, err := netip.ParseAddrPort(client.RemoteAddr().String()); err == nil {
-		c.client = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+	// A tailnet connection has no addresses once it has been reset.
+	if address, ok := client.RemoteAddr().(*net.TCPAddr); ok {
+		c.client = netip.AddrPortFrom(address.AddrPort().Addr().Unmap(), address.AddrPort().Port())
 	}
 	return c
 }
+
+// RemoteAddr is never nil, which net/http counts on.
+func (c *conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.client) }
 
 func (c *conn) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {

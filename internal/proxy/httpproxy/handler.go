@@ -76,6 +76,9 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 // route finds the request's match, or returns the status with which to refuse it.
 func (x *exchange) route() (status int) {
+	if x.server.options.Full() {
+		return http.StatusServiceUnavailable
+	}
 	if x.r.Method == http.MethodConnect {
 		return http.StatusMethodNotAllowed
 	}

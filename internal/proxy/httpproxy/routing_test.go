@@ -97,6 +97,20 @@ var _ = Describe("Routing", func() {
 		Expect(r.get("http://any/x", "Connection: Upgrade", "Upgrade: h2c").Header).NotTo(HaveKey("Upgrade"))
 	})
 
+	It("refuses requests while memory is full", func() {
+		r.serve(r.to("web", "/"))
+		r.full.Store(true)
+		Expect(r.get("http://any/x").Status).To(Equal(http.StatusServiceUnavailable))
+		r.full.Store(false)
+		Expect(r.get("http://any/x").Status).To(Equal(http.StatusOK))
+	})
+
+	It("outlives a connection that has lost its addresses to a reset", func() {
+		r.serve(r.to("web", "/"))
+		r.tailnet = accept(func(c net.Conn) { r.ServeConn(routeID, r.number, addressless{c}) })
+		Expect(r.get("http://any/x").Status).To(Equal(http.StatusOK))
+	})
+
 	It("refuses oversized headers", func() {
 		r.serve(r.to("web", "/"))
 		Expect(r.get("http://any/x", "Big: "+strings.Repeat("a", 60<<10)).Status).To(Equal(http.StatusOK))
@@ -213,3 +227,8 @@ func deadAddress() string {
 	DeferCleanup(conn.Close)
 	return conn.LocalAddr().String()
 }
+
+type addressless struct{ net.Conn }
+
+func (addressless) LocalAddr() net.Addr  { return nil }
+func (addressless) RemoteAddr() net.Addr { return nil }

@@ -42,6 +42,8 @@ type Options struct {
 	Dial Dialer
 	// Forward carries a connection's bytes to a backend, and returns when it has ended.
 	Forward func(routeID string, conn net.Conn, backend *routes.Backend, prepare Preparer)
+	// Full reports whether memory is too short for another request. One HTTP/2 connection can carry hundreds.
+	Full func() bool
 	// Observe is told the status of each response.
 	Observe func(routeID string, status int)
 	Log     logr.Logger

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,6 +47,7 @@ type rig struct {
 	revision       int64
 	tailnet, outer string
 	number         uint16
+	full           atomic.Bool
 }
 
 func newRig() *rig {
@@ -58,6 +60,7 @@ func newRig() *rig {
 		Certificate: func(string) *tls.Certificate { return &automatic.Certificate },
 		Dial:        new(net.Dialer).DialContext,
 		Forward:     forward,
+		Full:        r.full.Load,
 		Observe:     func(string, int) {},
 		Log:         GinkgoLogr,
 	})
