@@ -7,6 +7,8 @@ import (
 	"github.com/tailspan/tailspan/internal/annotation"
 )
 
+const maxServicePorts = 1000
+
 // ServiceRequest is what an exposed Service's metadata asks for.
 type ServiceRequest struct {
 	Placement
@@ -27,6 +29,9 @@ func ParseService(svc *corev1.Service) (ServiceRequest, field.ErrorList) {
 	if annotation.WantsEgress(svc) {
 		errs = append(errs, field.Forbidden(annotation.Path(annotation.Expose),
 			"a Service that names a tailnet target cannot also be exposed; use two Services"))
+	}
+	if len(svc.Spec.Ports) > maxServicePorts {
+		errs = append(errs, field.TooMany(field.NewPath("spec", "ports"), len(svc.Spec.Ports), maxServicePorts))
 	}
 	return request, errs
 }

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -19,7 +20,10 @@ const (
 	Class = "tailscale"
 )
 
-const nameSuffix = "-ingress"
+const (
+	nameSuffix = "-ingress"
+	maxPaths   = 2500
+)
 
 var (
 	spec = field.NewPath("spec")
@@ -48,6 +52,16 @@ func Parse(ingress *networkingv1.Ingress) (expose.Placement, field.ErrorList) {
 	if i, host := namingHost(ingress); host != "" {
 		placement.Hostname, placement.ZoneLabel = firstLabel(host), firstLabel(host)
 		errs = append(errs, validate.Hostname(spec.Child("tls").Index(i).Child("hosts").Index(0), placement.Hostname)...)
+	}
+	paths := 0
+	for _, rule := range ingress.Spec.Rules {
+		if rule.HTTP != nil {
+			paths += len(rule.HTTP.Paths)
+		}
+	}
+	if paths > maxPaths {
+		errs = append(errs, field.Forbidden(spec.Child("rules"),
+			fmt.Sprintf("there are %d paths and the limit is %d; split them over several Ingresses", paths, maxPaths)))
 	}
 	return placement, errs
 }
