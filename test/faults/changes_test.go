@@ -9,32 +9,44 @@ import (
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/tailspan/tailspan/api/common"
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	"github.com/tailspan/tailspan/test/env"
 )
 
 const (
-	plainTag, otherTag = "tag:k8s", "tag:k8s-other"
-	className          = "class"
+	plainTag, otherTag     = "tag:k8s", "tag:k8s-other"
+	className              = "class"
+	routeName, routeParent = "route", "gate0"
 	// contested is a name that several objects ask for. So do they for the name of a Connector's first replica.
 	contested, replicaName = "shared", "router0-0"
 )
 
 func oneOf[T any](r *run, choices ...T) T { return choices[r.rand.IntN(len(choices))] }
 
-// step does one operation. Admission may refuse it, as when no manager is up.
-func (r *run) step() {
-	operations := []struct {
-		name   string
-		weight uint32
-		do     func() error
-	}{
+type operation struct {
+	name   string
+	weight uint32
+	do     func() error
+}
+
+func (r *run) changes() []operation {
+	return []operation{
 		{"create or edit", 50, r.change},
-		{"delete", 12, func() error { return r.remove(oneOf(r, slots...)) }},
+		{"delete", 12, func() error { return r.remove(oneOf(r, slices.DeleteFunc(slices.Clone(slots), slot.isAnchor)...)) }},
 		{"class", 3, r.changeClass},
+		{"route", 3, r.changeRoute},
+		{"Tailnet", 1, r.changeTailnet},
+	}
+}
+
+func (r *run) faults() []operation {
+	return []operation{
 		{"damage child", 12, r.damageChild},
 		{"drop device", 2, r.dropDevice},
 		{"stale cache", 8, r.stallWatch},
@@ -42,6 +54,10 @@ func (r *run) step() {
 		{"crash", 2, r.lightFuse},
 		{"failover", 1, r.failOver},
 	}
+}
+
+// step does one of the operations. Admission may refuse it, as when no manager is up.
+func (r *run) step(operations []operation) {
 	var total uint32
 	for _, op := range operations {
 		total += op.weight
@@ -68,6 +84,8 @@ func (r *run) change() error {
 	switch {
 	case !exists:
 		w = other
+	case s.isAnchor() && aspect != 2 && aspect != 3 && aspect != 4:
+		w.variant = other.variant
 	case aspect == 0:
 		w.hostname = other.hostname
 	case aspect == 1:
@@ -135,8 +153,11 @@ func (r *run) apply(w wish) error {
 		return errors.New("the last object of this name is still going")
 	}
 	old := r.wishes[w.name]
-	if old.hostname != w.hostname || old.pool != w.pool || old.tailnet != w.tailnet || old.zone != w.zone || old.replicas > w.replicas {
+	if old.hostname != w.hostname || old.pool != w.pool || old.tailnet != w.tailnet || old.zone != w.zone {
 		r.moves[w.name]++
+	}
+	if old.replicas > w.replicas {
+		r.rejoins[w.name]++
 	}
 	r.wishes[w.name] = w
 	return nil
@@ -168,6 +189,25 @@ func (r *run) applyClass(version int) error {
 	err := r.Client.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(class), client.FieldOwner("user"))
 	r.classExists = r.classExists || err == nil
 	return err
+}
+
+// changeTailnet edits a Tailnet that is in use. Every object has tags of its own, so none should change.
+func (r *run) changeTailnet() error {
+	tailnet := env.FromYAML(&configv1alpha1.Tailnet{}, "", oneOf(r, common.DefaultTailnet, secondTailnet), "{}")
+	patch := fmt.Appendf(nil, `{"spec": {"defaultTags": [%q]}}`, oneOf(r, plainTag, otherTag))
+	return r.Client.Patch(context.Background(), tailnet, client.RawPatch(types.MergePatchType, patch))
+}
+
+// changeRoute deletes or writes the one HTTPRoute.
+func (r *run) changeRoute() error {
+	version := r.rand.IntN(4)
+	route := env.FromYAML(&unstructured.Unstructured{}, r.namespace, routeName, `{apiVersion: %s, kind: HTTPRoute,
+  spec: {parentRefs: [{name: %s}], rules: [{matches: [{path: {value: /%d}}], backendRefs: [{name: web, port: 80}]}]}}`,
+		gatewayv1.GroupVersion, routeParent, version)
+	if version == 0 {
+		return r.Client.Delete(context.Background(), route)
+	}
+	return r.Client.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(route), client.FieldOwner("user"))
 }
 
 // repair does what the conditions ask of a user, so that exactly one state is right. Of the objects that want one

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,7 +40,7 @@ func pickFrom[T any](r *run, choices []T) (choice T, ok bool) {
 }
 
 func (r *run) damageChild() error {
-	child, ok := pickFrom(r, slices.DeleteFunc(r.AllChildren(), isRecord))
+	child, ok := pickFrom(r, slices.DeleteFunc(append(r.AllChildren(), r.fronts()...), isRecord))
 	if edit := r.rand.IntN(2) == 0; ok {
 		return r.damage(child, edit)
 	}
@@ -59,6 +60,8 @@ func (r *run) damage(child client.Object, edit bool) error {
 		patch = `[{"op": "remove", "path": "/data"}]`
 	case *corev1.Service:
 		patch = `[{"op": "replace", "path": "/spec/ports/0/targetPort", "value": "` + wrongValue + `"}]`
+	case *discoveryv1.EndpointSlice:
+		patch = `[{"op": "replace", "path": "/ports/0/name", "value": "` + wrongValue + `"}]`
 	}
 	if edit && patch != "" {
 		return r.Client.Patch(context.Background(), child, client.RawPatch(types.JSONPatchType, []byte(patch)))
@@ -81,7 +84,7 @@ func (r *run) damageRecords() {
 		if Expect(r.damage(record, edit)).To(Succeed()); isConfigMap {
 			Eventually(r.Object(record)).Should(HaveField("Data", stored.Data))
 		} else {
-			r.moves[record.GetAnnotations()[fleet.LabelParentName]]++
+			r.rejoins[record.GetAnnotations()[fleet.LabelParentName]]++
 		}
 	}
 }
@@ -92,7 +95,7 @@ func (r *run) dropDevice() error {
 	drop := oneOf(r, server.DeleteDevice, server.ExpireDevice)
 	for _, device := range server.Devices() {
 		if strings.HasPrefix(device.Hostname, s.name) && device.Hostname != replicaName {
-			r.moves[s.name]++
+			r.rejoins[s.name]++
 			drop(device.ID)
 			return nil
 		}
@@ -118,13 +121,19 @@ func (r *run) breakAPI() error {
 	)
 	// A call that changes something is the likelier to leak, and far the rarer.
 	fault.Method = oneOf(r, "", http.MethodPost, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete)
-	fault.Times = 1 + r.rand.IntN(3)
+	if fault.Times = 1 + r.rand.IntN(3); r.rand.IntN(30) == 0 {
+		fault.Delay, fault.Status, fault.Times = timeoutHang, http.StatusGatewayTimeout, 1
+	}
 	r.tailnets[oneOf(r, common.DefaultTailnet, common.DefaultTailnet, secondTailnet)].Inject(fault)
 	return nil
 }
 
-// longestHang outlasts a manager that crashes, so the call takes effect under the next one.
-const longestHang = 3 * time.Second
+const (
+	// longestHang outlasts a manager that crashes, so the call takes effect under the next one.
+	longestHang = 3 * time.Second
+	// timeoutHang outlasts the manager's patience. Such a call has no effect.
+	timeoutHang = 16 * time.Second
+)
 
 // lightFuse has the leader crash just before or just after one of its next writes.
 func (r *run) lightFuse() error {
@@ -147,5 +156,6 @@ func (r *run) stopFaults() {
 		server.ClearFaults()
 	}
 	r.managers.stalls.Clear()
+	r.faultsStopped = time.Now()
 	r.managers.awaitLeader()
 }

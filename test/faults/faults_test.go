@@ -52,18 +52,21 @@ type run struct {
 	// wishes are the objects that exist, by name.
 	wishes      map[string]wish
 	classExists bool
-	// moves counts the changes after which an object may have other addresses, ports or devices.
-	moves map[string]int
-	held  map[holding]string
+	// moves counts the changes after which an object may have other addresses, ports or devices, and rejoins those
+	// after which it may have only other devices.
+	moves, rejoins map[string]int
+	held           map[holding]string
 	// foreign is what each tailnet had before Tailspan did anything.
-	foreign map[string][]string
-	done    map[string]int
+	foreign       map[string][]string
+	done          map[string]int
+	faultsStopped time.Time
 }
 
 func newRun() *run {
 	r := &run{
 		rand: rand.New(rand.NewPCG(*seed, 0)), wishes: map[string]wish{},
-		moves: map[string]int{}, held: map[holding]string{}, foreign: map[string][]string{}, done: map[string]int{},
+		moves: map[string]int{}, rejoins: map[string]int{},
+		held: map[holding]string{}, foreign: map[string][]string{}, done: map[string]int{},
 	}
 	r.Env = env.Start(func(e *env.Env) {
 		e.InstallGatewayCRDs("gatewayclasses", "gateways", "httproutes")
@@ -87,21 +90,36 @@ func newRun() *run {
 var _ = It("comes right after any mix of changes and faults", func() {
 	r := newRun()
 	DeferCleanup(r.describeOnFailure)
+	for _, w := range anchors {
+		Eventually(r.apply).WithArguments(w).Should(Succeed())
+	}
+	r.check()
 	for done := 0; done < *operations; {
 		r.damageRecords()
 		for end := min(done+*perRound, *operations); done < end; done++ {
-			r.step()
+			r.step(append(r.changes(), r.faults()...))
 		}
 		By(fmt.Sprintf("settling after %d operations with seed %d", done, *seed))
 		r.stopFaults()
-		Eventually(r.untruths, settleTime, time.Second/2).Should(BeEmpty())
-		r.repair()
-		r.expectSettled()
-		r.expectUnchanged()
+		r.check()
 	}
+	Expect(r.done).To(And(HaveKey("compared address"), HaveKey("compared port 22")))
+
+	By("sweeping away orphans")
+	r.plantOrphans()
+	r.expectSettled()
 
 	By("writing nothing")
+	// The tailnet records a call when it ends.
+	time.Sleep(time.Until(r.faultsStopped.Add(timeoutHang)))
 	r.expectSilence(*quiet)
+
+	By("cleaning up after changes with no help from the sweep")
+	r.managers.stopSweeping()
+	for range *perRound {
+		r.step(r.changes())
+	}
+	r.check()
 
 	By("leaving nothing behind")
 	for _, s := range slots {
@@ -110,6 +128,14 @@ var _ = It("comes right after any mix of changes and faults", func() {
 	r.expectSettled()
 	AddReportEntry("operations", fmt.Sprintf("seed %d: %v; %d managers ran", *seed, r.done, r.managers.started.Load()))
 })
+
+func (r *run) check() {
+	GinkgoHelper()
+	Eventually(r.untruths, settleTime, time.Second/2).Should(BeEmpty())
+	r.repair()
+	r.expectSettled()
+	r.expectUnchanged()
+}
 
 // describeOnFailure shows what the log of the managers and proxies does not.
 func (r *run) describeOnFailure() {

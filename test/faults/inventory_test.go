@@ -12,14 +12,17 @@ import (
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	tsapi "tailscale.com/client/tailscale/v2"
 	"tailscale.com/types/key"
 
+	"github.com/tailspan/tailspan/api/common"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/names"
 	"github.com/tailspan/tailspan/internal/routes"
 	"github.com/tailspan/tailspan/test/env"
 	"github.com/tailspan/tailspan/test/offline"
@@ -33,16 +36,35 @@ func addForeign(clientID string, server *offline.Server) {
 	env.StartPeer(server, foreignName, plainTag)
 	_, err := server.Login(server.NewKey(plainTag), foreignName+"-idle", key.NewMachine().Public())
 	Expect(err).NotTo(HaveOccurred())
+	api := apiOf(clientID, server)
+	Expect(api.DNS().UpdateSplitDNS(context.Background(), tsapi.SplitDNSRequest{foreignName + ".internal": {"10.9.9.9"}})).
+		Error().NotTo(HaveOccurred())
+	addMarked(api, "another", foreignName+"-service")
+}
+
+func apiOf(clientID string, server *offline.Server) *tsapi.Client {
 	base, err := url.Parse(server.URL())
 	Expect(err).NotTo(HaveOccurred())
-	ctx, api := context.Background(), &tsapi.Client{BaseURL: base, Auth: &tsapi.OAuth{ClientID: clientID, ClientSecret: env.ClientSecret}}
-	request := tsapi.CreateKeyRequest{Description: "tailspan 0123456789 0123456789", ExpirySeconds: int64(24 * time.Hour.Seconds())}
+	return &tsapi.Client{BaseURL: base, Auth: &tsapi.OAuth{ClientID: clientID, ClientSecret: env.ClientSecret}}
+}
+
+// addMarked adds a key and a Tailscale Service as an installation would.
+func addMarked(api *tsapi.Client, installation, service string) {
+	request := tsapi.CreateKeyRequest{
+		Description: "tailspan " + names.Hash(installation) + " 0123456789", ExpirySeconds: int64(24 * time.Hour.Seconds()),
+	}
 	request.Capabilities.Devices.Create.Tags = []string{plainTag}
-	Expect(api.Keys().CreateAuthKey(ctx, request)).Error().NotTo(HaveOccurred())
-	Expect(api.DNS().UpdateSplitDNS(ctx, tsapi.SplitDNSRequest{foreignName + ".internal": {"10.9.9.9"}})).Error().NotTo(HaveOccurred())
-	Expect(api.Services().CreateOrUpdate(ctx, tsapi.Service{
-		Name: "svc:" + foreignName + "-service", Ports: []string{"tcp:1"}, Annotations: map[string]string{"tailspan.dev/owners": "another"},
+	Expect(api.Keys().CreateAuthKey(context.Background(), request)).Error().NotTo(HaveOccurred())
+	Expect(api.Services().CreateOrUpdate(context.Background(), tsapi.Service{
+		Name: "svc:" + service, Ports: []string{"tcp:1"}, Annotations: map[string]string{"tailspan.dev/owners": installation},
 	})).To(Succeed())
+}
+
+// plantOrphans adds things that have this installation's mark and are in no ledger.
+func (r *run) plantOrphans() {
+	installation, err := fleet.InstallationID(context.Background(), r.Client, env.Namespace)
+	Expect(err).NotTo(HaveOccurred())
+	addMarked(apiOf(common.DefaultTailnet, r.Tailnet), installation, "orphan")
 }
 
 // outside lists all that a tailnet has.
@@ -92,12 +114,32 @@ func (r *run) children() (all []string) {
 			all = append(all, name+damageOf(child))
 		}
 	}
-	var services corev1.ServiceList
-	Expect(r.Client.List(context.Background(), &services, client.MatchingLabels{kube.LabelManagedBy: kube.ManagedBy})).To(Succeed())
+	for _, front := range r.fronts() {
+		if slice, ok := front.(*discoveryv1.EndpointSlice); !ok {
+			all = append(all, "generated Service"+damageOf(front))
+		} else if len(slice.Endpoints) > 0 {
+			all = append(all, fmt.Sprint("slice of ", len(slice.Endpoints), " endpoints and ", len(slice.Ports), " ports", damageOf(front)))
+		}
+	}
+	return all
+}
+
+// fronts are the Services and EndpointSlices that lead to egress proxies.
+func (r *run) fronts() (all []client.Object) {
+	var (
+		services corev1.ServiceList
+		found    discoveryv1.EndpointSliceList
+		ours     = client.MatchingLabels{kube.LabelManagedBy: kube.ManagedBy}
+	)
+	Expect(r.Client.List(context.Background(), &services, ours)).To(Succeed())
+	Expect(r.Client.List(context.Background(), &found, ours)).To(Succeed())
 	for _, svc := range services.Items {
 		if svc.Labels[fleet.LabelFleet] == "" {
-			all = append(all, "generated Service"+damageOf(&svc))
+			all = append(all, &svc)
 		}
+	}
+	for _, slice := range found.Items {
+		all = append(all, &slice)
 	}
 	return all
 }
@@ -125,6 +167,9 @@ func (r *run) wantedChildren() (wanted []string) {
 		}
 		if w.isEgress() {
 			wanted = append(wanted, "generated Service")
+			if endpoints := r.endpointsOf(w); endpoints > 0 {
+				wanted = append(wanted, fmt.Sprint("slice of ", endpoints, " endpoints and 2 ports"))
+			}
 		}
 		if !w.isFleet() && w.pool != "" {
 			continue
@@ -144,6 +189,14 @@ func (r *run) wantedChildren() (wanted []string) {
 		}
 	}
 	return wanted
+}
+
+func (r *run) endpointsOf(w wish) int {
+	if w.pool == "" {
+		return 1
+	}
+	// The target is on the default tailnet, as every egress pool is.
+	return r.wishes[w.pool].replicas
 }
 
 // difference lists what is in only one of two lists, counting repeats.
@@ -194,19 +247,19 @@ func (r *run) expectSilence(period time.Duration) {
 
 // holding is one thing that an object has, for as long as neither it nor its pool has been moved.
 type holding struct {
-	object, what     string
-	moves, poolMoves int
+	object, what              string
+	moves, poolMoves, rejoins int
 }
 
 // expectUnchanged checks that no address, port or device is held twice, or has changed since the last round.
 func (r *run) expectUnchanged() {
 	holders, held := map[string]string{}, map[holding]string{}
-	hold := func(name, what, value string) {
+	hold := func(name, what, value string, rejoins int) {
 		Expect(holders).NotTo(HaveKey(value), "%s has it too", name)
 		holders[value] = name
-		h := holding{name, what, r.moves[name], r.moves[r.wishes[name].pool]}
+		h := holding{name, what, r.moves[name], r.moves[r.wishes[name].pool], rejoins}
 		if before, ok := r.held[h]; ok {
-			r.done["holdings compared"]++
+			r.done["compared "+sortOf(what)]++
 			Expect(value).To(Equal(before), "%+v", h)
 		}
 		held[h] = value
@@ -214,19 +267,28 @@ func (r *run) expectUnchanged() {
 	for _, child := range r.AllChildren() {
 		id, _ := fleet.IDOf(child)
 		if secret, ok := child.(*corev1.Secret); ok && isRecord(child) {
-			hold(id.Parent.Name, secret.Name, r.wishes[id.Parent.Name].tailnetName()+string(secret.Data["device_ips"]))
+			hold(id.Parent.Name, secret.Name, r.wishes[id.Parent.Name].tailnetName()+string(secret.Data["device_ips"]),
+				r.rejoins[id.Parent.Name])
 		}
 		if cm, ok := child.(*corev1.ConfigMap); ok && cm.Name == routes.HeadName(id.Name()) {
 			head, err := routes.DecodeHead([]byte(cm.Data[routes.DataKey]))
 			Expect(err).NotTo(HaveOccurred())
 			for _, route := range head.Routes {
 				for what, value := range holdingsOf(route) {
-					hold(kube.RefOfRoute(route.ID).Name, what, id.Name()+" "+value)
+					hold(kube.RefOfRoute(route.ID).Name, what, id.Name()+" "+value, 0)
 				}
 			}
 		}
 	}
 	r.held = held
+}
+
+func sortOf(what string) string {
+	if strings.HasSuffix(what, "-state") {
+		return "device"
+	}
+	sort, _, _ := strings.Cut(what, " since ")
+	return sort
 }
 
 func holdingsOf(route routes.Route) map[string]string {

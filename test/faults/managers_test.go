@@ -35,6 +35,7 @@ type managers struct {
 	replicas [2]atomic.Pointer[replica]
 	leader   atomic.Pointer[replica]
 	started  atomic.Int64
+	noSweep  atomic.Bool
 	// stalls holds, for each resource, the time.Time until which its watches deliver nothing.
 	stalls sync.Map
 }
@@ -86,6 +87,17 @@ func (m *managers) awaitLeader() *replica {
 	return leader
 }
 
+// stopSweeping replaces both managers with ones that do not search for orphans.
+func (m *managers) stopSweeping() {
+	m.noSweep.Store(true)
+	for i := range m.replicas {
+		old := m.replicas[i].Load()
+		old.stop()
+		Eventually(func() bool { return m.replicas[i].Load() != old }).Should(BeTrue())
+	}
+	m.awaitLeader()
+}
+
 func (m *managers) runOne(ctx context.Context, index int) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -101,12 +113,16 @@ func (m *managers) runOne(ctx context.Context, index int) error {
 
 	identity := m.env.ManagerConfig()
 	identity.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{r, next} })
+	options := m.env.Options
+	if m.noSweep.Load() {
+		options.Fleet.SweepPeriod = 0
+	}
 	mgr, err := app.New(ctx, identity, ctrl.Options{
 		Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
 		WebhookServer:  webhook.NewServer(hooks),
 		LeaderElection: true, LeaderElectionID: leaseName, LeaderElectionNamespace: env.Namespace, LeaderElectionConfig: m.env.Config,
 		LeaseDuration: new(time.Minute), RenewDeadline: new(50 * time.Second), RetryPeriod: new(200 * time.Millisecond),
-	}, m.env.Options)
+	}, options)
 	if err != nil {
 		return err
 	}

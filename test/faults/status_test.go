@@ -6,13 +6,16 @@ import (
 	"slices"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/tailspan/tailspan/api/common"
 	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/kube"
 )
 
 // status is the part that the kinds have in common.
@@ -99,14 +102,38 @@ func (r *run) untruths() (wrong []string, err error) {
 			return nil, err
 		}
 		Expect(fmt.Sprint(obj.Object["status"])).NotTo(ContainSubstring("tskey-"), "a credential is in the status of %s", s.name)
-		if fault := r.judge(w, &have, obj.GetGeneration()); fault != "" {
+		if fault := r.judge(w, &have, obj); fault != "" {
 			wrong = append(wrong, s.name+" "+fault)
 		}
 	}
-	return wrong, nil
+	return append(wrong, r.judgeRoute()...), nil
 }
 
-func (r *run) judge(w wish, have *status, generation int64) string {
+func (r *run) judgeRoute() []string {
+	route, err := kube.Find[gatewayv1.HTTPRoute](context.Background(), r.Client, r.namespace, routeName)
+	if Expect(err).NotTo(HaveOccurred()); route == nil {
+		return nil
+	}
+	parents := route.Status.Parents
+	if _, exists := r.wishes[routeParent]; !exists && len(parents) == 0 {
+		return nil
+	} else if exists && len(parents) == 1 {
+		if c := meta.FindStatusCondition(parents[0].Conditions, "Accepted"); c != nil && c.ObservedGeneration == route.Generation {
+			return nil
+		}
+	}
+	return []string{fmt.Sprintf("the route at generation %d has the parents %+v", route.Generation, parents)}
+}
+
+// warnedOf reports whether an object has a warning Event with one of the reasons.
+func (r *run) warnedOf(obj client.Object, reasons []string) bool {
+	var events corev1.EventList
+	Expect(r.Client.List(context.Background(), &events, client.InNamespace(r.namespace),
+		client.MatchingFields{"involvedObject.uid": string(obj.GetUID()), "type": "Warning"})).To(Succeed())
+	return slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return slices.Contains(reasons, e.Reason) })
+}
+
+func (r *run) judge(w wish, have *status, obj client.Object) string {
 	certain, possible := r.excuses(w)
 	excuses := append(possible, certain...)
 	if w.kind == ingress {
@@ -114,11 +141,14 @@ func (r *run) judge(w wish, have *status, generation int64) string {
 		if len(excuses) == 0 && len(have.Status.LoadBalancer.Ingress) == 0 {
 			return "has no address"
 		}
+		if len(certain) > 0 && !r.warnedOf(obj, excuses) {
+			return fmt.Sprint("has no Event that says ", certain)
+		}
 		return ""
 	}
 	c := meta.FindStatusCondition(have.Status.Conditions, w.conditionType())
 	switch {
-	case c == nil || c.ObservedGeneration != generation:
+	case c == nil || c.ObservedGeneration != obj.GetGeneration():
 		return "has no current " + w.conditionType()
 	case c.Status == metav1.ConditionTrue && len(certain) > 0:
 		return fmt.Sprint("is ready in spite of ", certain)

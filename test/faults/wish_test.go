@@ -50,6 +50,18 @@ func (s slot) isFleet() bool {
 	return slices.Contains([]kind{connector, peerRelay, ingressPool, egressPool}, s.kind)
 }
 
+// anchors are never deleted or moved, so that there are always addresses and ports to compare between rounds.
+var anchors = []wish{
+	{slot: slot{ingressPool, "in0", 0}, hostname: "in0", tag: plainTag, replicas: 1, zone: true},
+	{slot: slot{egressPool, "out0", 0}, hostname: "out0", tag: plainTag, replicas: 1},
+	{slot: slot{exposed, "app5", 5}, hostname: "app5", tag: plainTag, pool: "in0"},
+	{slot: slot{egressTarget, "target2", 2}, hostname: "target2", tag: plainTag, pool: "out0"},
+}
+
+func (s slot) isAnchor() bool {
+	return slices.ContainsFunc(anchors, func(w wish) bool { return w.slot == s })
+}
+
 func (s slot) isEgress() bool { return s.kind == egressTarget || s.kind == egressService }
 
 // wish is what a user has asked for in a slot.
