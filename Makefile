@@ -11,6 +11,9 @@ KIND_CLUSTER ?= tailspan
 FOCUS ?=
 # LABELS selects end-to-end specs by their Ginkgo labels.
 LABELS ?= !outages
+# The official operator's program and its manifest, for bench to compare with.
+PEER ?=
+PEER_MANIFEST ?=
 # These set test-random. Seed 0 picks a new one.
 SEED ?= 0
 OPERATIONS ?= 1000
@@ -114,8 +117,9 @@ test-faults: test-random ## Run test-random, then break the local cluster under 
 	@$(MAKE) test-e2e LABELS=outages
 
 .PHONY: bench
-bench: ## Run the benchmarks and print one table. FOCUS=regexp narrows it to the tests that match, such as Egress.
-	@test/cluster/with go test -tags bench -count=1 -timeout 60m ./test/bench -v $${FOCUS:+"-test.run=$$FOCUS"}
+bench: ## Run the benchmarks and print one table. FOCUS=regexp narrows it; PEER= and PEER_MANIFEST= add the official operator.
+	@test/cluster/with go test -tags bench -count=1 -timeout 3h ./test/bench -v $${FOCUS:+"-test.run=$$FOCUS"} \
+		-peer "$(abspath $(PEER))" -peer-manifest "$(abspath $(PEER_MANIFEST))"
 
 .PHONY: conformance
 conformance: ## Run the Gateway API conformance suite. FOCUS=regexp narrows it.

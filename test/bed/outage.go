@@ -3,6 +3,7 @@ package bed
 import (
 	"context"
 	"fmt"
+	"os"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -28,8 +29,29 @@ func (b *Bed) EndOutage(ctx context.Context) error {
 // Kill ends a Pod's first container with no warning, as running out of memory does.
 func (b *Bed) Kill(ctx context.Context, pod *corev1.Pod) error {
 	node, pid, err := b.processOf(pod)
-	if err == nil {
-		_, err = output(command(ctx, []string{"nsenter", "--pid=" + node + "/ns/pid_for_children"}, []string{"sh", "-c", `kill -KILL "$0"`, pid}))
+	if err != nil {
+		return err
 	}
+	return signalOnNode(ctx, node, "KILL", pid)
+}
+
+// PauseKubeProxy stops kube-proxy in its tracks, so that it takes no processor time, until resume is called.
+func (b *Bed) PauseKubeProxy(ctx context.Context) (resume func() error, err error) {
+	node, err := b.procDir("node")
+	if err != nil {
+		return nil, err
+	}
+	pid, err := os.ReadFile(b.state("run", "kube-proxy.node-pid"))
+	if err != nil {
+		return nil, err
+	}
+	resume = func() error { return signalOnNode(context.WithoutCancel(ctx), node, "CONT", string(pid)) }
+	return resume, signalOnNode(ctx, node, "STOP", string(pid))
+}
+
+// signalOnNode takes the node's directory in /proc, and the number that a process has there.
+func signalOnNode(ctx context.Context, node, signal, pid string) error {
+	enter := []string{"nsenter", "--pid=" + node + "/ns/pid_for_children"}
+	_, err := output(command(ctx, enter, []string{"sh", "-c", `kill -"$0" "$1"`, signal, pid}))
 	return err
 }

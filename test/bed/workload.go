@@ -42,7 +42,7 @@ func (e *Echo) URL() string { return "http://" + e.Service.Spec.ClusterIP + "/" 
 
 // DeployEcho runs an echo Pod behind an EchoService of the same name, and waits until the ClusterIP answers.
 func (b *Bed) DeployEcho(ctx context.Context, namespace, name string) (*Echo, error) {
-	e := &Echo{Pod: echoPod(namespace, name), Service: EchoService(namespace, name, name)}
+	e := &Echo{Pod: EchoPod(namespace, name), Service: EchoService(namespace, name, name)}
 	for _, obj := range []client.Object{e.Pod, e.Service} {
 		if err := b.Client.Create(ctx, obj); err != nil {
 			return nil, err
@@ -79,7 +79,8 @@ func EchoService(namespace, name, backend string) *corev1.Service {
 	}
 }
 
-func echoPod(namespace, name string) *corev1.Pod {
+// EchoPod describes a Pod that runs the echo server.
+func EchoPod(namespace, name string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": name}},
 		Spec: corev1.PodSpec{

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -14,52 +15,78 @@ import (
 	"github.com/tailspan/tailspan/test/bed/echo"
 )
 
+const egressPool, egressReady = "bench-egress", "TailscaleEgressSvcReady"
+
 func TestEgress(t *testing.T) {
-	const pool, ready, tries, burst = "bench-egress", "TailscaleEgressSvcReady", 12, 200
-	g, namespace := NewWithT(t), begin(t)
+	const tries, burst = 12, 200
+	inTurn(t, func(r *run) {
+		r.startEgress(2)
+		var ready, firstByte []figure
+		for _, svc := range r.egressServices("one", tries+1) {
+			// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
+			time.Sleep(1500 * time.Millisecond)
+			r.Expect(echoThrough(svc)(r.Context())).NotTo(Succeed())
+			start, answered := time.Now(), make(chan time.Time, 1)
+			go func() { answered <- firstSuccess(r.T, 50*time.Millisecond, echoThrough(svc)) }()
+			ready = append(ready, seconds(timeServices(r.T, egressReady, svc)))
+			firstByte = append(firstByte, seconds((<-answered).Sub(start)))
+		}
+		// The first try warms the path.
+		r.report("One egress Service: until Ready", median(ready[1:]), "1/30, and under 1 s")
+		r.report("One egress Service: until the first byte", median(firstByte[1:]), "2 s")
+
+		r.managerWrites(time.Now())
+		start, before, many := time.Now(), r.managerUsage(), r.egressServices("many", burst)
+		r.report("200 egress Services: until all are Ready", seconds(timeServices(r.T, egressReady, many...)), "1/10, and 12 s")
+		r.report("200 egress Services: API writes", number("%.0f", float64(r.managerWrites(start))), "1/4, and 1,600")
+		after := r.managerUsage()
+		r.report("200 egress Services: manager CPU", seconds(after.CPU-before.CPU), "1/4")
+		r.report("200 egress Services: manager memory", megabytes(after.Memory), "0.5")
+		for _, svc := range many {
+			eventually(r.T, func() error { return echoThrough(svc)(r.Context()) })
+		}
+	})
+}
+
+// startEgress starts a pool, and an echo server on the peer for it to reach.
+func (r *run) startEgress(replicas int) {
+	stop, err := echo.Start(r.Context(), cluster.Peer, peerAddress(r.T), "peer")
+	r.Expect(err).NotTo(HaveOccurred())
+	r.Cleanup(stop)
+	pool := r.operator.egressPool
+	pool.yaml = fmt.Sprintf(pool.yaml, egressPool, replicas)
+	install(r.T, pool)
+	// The official operator keeps a pool's finalizer until its Services are gone.
+	r.Cleanup(func() { remove(r.T, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.namespace}}) })
+}
+
+func peerAddress(t *testing.T) string {
 	peer, err := cluster.Tailnet.Device(t.Context(), "peer")
-	g.Expect(err).NotTo(HaveOccurred())
-	stop, err := echo.Start(t.Context(), cluster.Peer, peer.Addresses[0], "peer")
-	g.Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(stop)
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return peer.Addresses[0]
+}
 
-	services := func(prefix string, count int) []*corev1.Service {
-		all := make([]*corev1.Service, count)
-		for i := range all {
-			all[i] = &corev1.Service{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint(prefix, "-", i), Annotations: map[string]string{
-					"tailscale.com/proxy-group": pool, "tailscale.com/tailnet-fqdn": cluster.Tailnet.FQDN("peer"),
-				}},
-				Spec: corev1.ServiceSpec{
-					Type: corev1.ServiceTypeExternalName, ExternalName: "placeholder",
-					Ports: []corev1.ServicePort{{Name: "echo", Port: echo.EchoPort}},
-				},
-			}
-		}
-		return all
-	}
-	expectTraffic := func(all ...*corev1.Service) {
-		for _, svc := range all {
-			address := fmt.Sprintf("%s.%s.svc.cluster.local:%d", svc.Name, namespace, echo.EchoPort)
-			eventually(t, func() error { return cluster.Node.Echo(t.Context(), "tcp", address) })
+func (r *run) egressServices(prefix string, count int) []*corev1.Service {
+	all := make([]*corev1.Service, count)
+	for i := range all {
+		all[i] = &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: fmt.Sprint(prefix, "-", i), Annotations: map[string]string{
+				"tailscale.com/proxy-group": egressPool, "tailscale.com/tailnet-fqdn": cluster.Tailnet.FQDN("peer"),
+			}},
+			Spec: corev1.ServiceSpec{
+				Type: corev1.ServiceTypeExternalName, ExternalName: "placeholder",
+				Ports: []corev1.ServicePort{{Name: "echo", Port: echo.EchoPort}},
+			},
 		}
 	}
+	return all
+}
 
-	install(t, subject.egressPool(pool, 2))
-	warm := services("warm", 1)
-	timeServices(t, ready, warm...)
-	expectTraffic(warm...)
+func clusterName(svc *corev1.Service) string {
+	return svc.Name + "." + svc.Namespace + ".svc.cluster.local"
+}
 
-	timings := make([]time.Duration, tries)
-	for i, svc := range services("one", tries) {
-		timings[i] = timeServices(t, ready, svc)
-		expectTraffic(svc)
-	}
-	report(t, "Egress: one new annotated Service, until Ready", spread(timings), "median under 1 s")
-
-	managerWrites(t, time.Now())
-	start, many := time.Now(), services("many", burst)
-	report(t, fmt.Sprintf("Egress: %d at once, until all are Ready", burst), seconds(timeServices(t, ready, many...)), "12 s")
-	report(t, "Egress: manager's API writes per Service in that burst", fmt.Sprintf("%.1f", float64(managerWrites(t, start))/burst), "8")
-	expectTraffic(many...)
+func echoThrough(svc *corev1.Service) func(context.Context) error {
+	address := fmt.Sprintf("%s:%d", clusterName(svc), echo.EchoPort)
+	return func(ctx context.Context) error { return cluster.Node.Echo(ctx, "tcp", address) }
 }

@@ -30,15 +30,16 @@ const (
 
 // TestHTTP compares three pools of one replica, which differ only in their route tables.
 func TestHTTP(t *testing.T) {
-	namespace := begin(t)
+	r := begin(t, tailspan)
+	namespace := r.namespace
 	_, err := cluster.DeployEcho(t.Context(), namespace, "web")
-	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	r.Expect(err).NotTo(HaveOccurred())
 	loads := []*httpLoad{
 		serveIngresses(t, namespace, 0, "1 route", 1, 1),
 		serveIngresses(t, namespace, 1, "1,000 paths in one Ingress", 1, httpRoutes),
 		serveIngresses(t, namespace, 2, "1,000 Ingresses on the pool", httpRoutes, 1),
 	}
-	managerWrites(t, time.Now())
+	r.managerWrites(time.Now())
 	for _, load := range loads {
 		load.turn(t, time.Second)
 		load.latencies, load.elapsed = nil, 0
@@ -50,10 +51,10 @@ func TestHTTP(t *testing.T) {
 	}
 
 	one := loads[0]
-	report(t, "HTTP through an Ingress, "+one.name, one.String(), "")
+	r.report("HTTP, "+one.name, figure{text: one.String()}, "")
 	for _, load := range loads[1:] {
-		report(t, "HTTP through an Ingress, "+load.name, fmt.Sprintf("%s (%+.1f%% and %+.1f%%)", load,
-			100*(load.rate()/one.rate()-1), 100*(load.p99().Seconds()/one.p99().Seconds()-1)), "within 10% of 1 route")
+		r.report("HTTP, "+load.name, figure{text: fmt.Sprintf("%s (%+.1f%% and %+.1f%%)", load,
+			100*(load.rate()/one.rate()-1), 100*(load.p99().Seconds()/one.p99().Seconds()-1))}, "within 10% of 1 route")
 	}
 }
 
@@ -166,10 +167,7 @@ func (l *httpLoad) turn(t *testing.T, length time.Duration) {
 
 func (l *httpLoad) rate() float64 { return float64(len(l.latencies)) / l.elapsed.Seconds() }
 
-func (l *httpLoad) p99() time.Duration {
-	slices.Sort(l.latencies)
-	return l.latencies[len(l.latencies)*99/100]
-}
+func (l *httpLoad) p99() time.Duration { return p99(l.latencies) }
 
 func (l *httpLoad) String() string {
 	return fmt.Sprintf("%.0f requests/s, p99 %.3g ms", l.rate(), l.p99().Seconds()*1000)

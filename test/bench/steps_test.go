@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"sync"
 	"testing"
 	"time"
@@ -19,11 +20,13 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"github.com/tailspan/tailspan/test/bed"
 )
 
 const (
 	// patience is far beyond any goal, so that a slow operator gets a figure and not a failure.
-	patience = 10 * time.Minute
+	patience = 20 * time.Minute
 	// creators is how many requests are in flight when objects are created at once.
 	creators = 8
 	// quietFor is how long the manager must write nothing for its work to count as done.
@@ -36,20 +39,45 @@ func eventually(t *testing.T, try func() error) {
 	NewWithT(t).Eventually(try, patience, 250*time.Millisecond).Should(Succeed())
 }
 
-// begin returns a new namespace. When the test ends it is deleted, and the next test waits until all that this one
-// made is gone, so call begin first.
-func begin(t *testing.T) string {
-	t.Helper()
-	g, ctx := NewWithT(t), context.Background()
-	before, err := cluster.Inventory(ctx)
-	g.Expect(err).NotTo(HaveOccurred())
-	namespace, err := cluster.CreateNamespace(ctx, "bench")
-	g.Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(func() {
-		remove(t, namespace)
-		g.Eventually(cluster.AddedSince, patience, time.Second).WithArguments(ctx, before).Should(BeEmpty(), "left behind")
+// firstSuccess returns when an attempt first succeeded. It starts one at each interval, so that one that hangs adds
+// nothing to the time.
+func firstSuccess(t *testing.T, interval time.Duration, attempt func(context.Context) error) time.Time {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	got := make(chan struct{})
+	succeed := sync.OnceFunc(func() { close(got) })
+	bed.Probe(ctx, interval, func(ctx context.Context) error {
+		err := attempt(ctx)
+		if err == nil {
+			succeed()
+		}
+		return err
 	})
+	select {
+	case <-got:
+	case <-ctx.Done():
+		t.Error("no attempt succeeded")
+	}
+	return time.Now()
+}
+
+// newNamespace makes a namespace for the length of the test.
+func newNamespace(t *testing.T) string {
+	t.Helper()
+	namespace, err := cluster.CreateNamespace(t.Context(), "bench")
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { remove(t, namespace) })
 	return namespace.Name
+}
+
+// background runs a program for the length of the test.
+func background(t *testing.T, program *exec.Cmd) {
+	t.Helper()
+	NewWithT(t).Expect(program.Start()).To(Succeed())
+	t.Cleanup(func() {
+		_ = program.Process.Kill()
+		_ = program.Wait()
+	})
 }
 
 // install creates a cluster-scoped object for the length of the test, and waits until it works.
@@ -77,6 +105,12 @@ func remove(t *testing.T, obj client.Object) {
 
 // createAll creates objects as fast as the API server takes them.
 func createAll[T client.Object](t *testing.T, objects ...T) {
+	if !tryCreateAll(t, objects...) {
+		t.FailNow()
+	}
+}
+
+func tryCreateAll[T client.Object](t *testing.T, objects ...T) bool {
 	var wg sync.WaitGroup
 	slots := make(chan struct{}, creators)
 	for _, obj := range objects {
@@ -88,9 +122,8 @@ func createAll[T client.Object](t *testing.T, objects ...T) {
 			}
 		})
 	}
-	if wg.Wait(); t.Failed() {
-		t.FailNow()
-	}
+	wg.Wait()
+	return !t.Failed()
 }
 
 // timeServices creates Services in one namespace at once, and returns the time from the first request until a
@@ -112,7 +145,15 @@ func timeServices(t *testing.T, condition string, services ...*corev1.Service) t
 	defer cancel()
 
 	start := time.Now()
-	createAll(t, services...)
+	created := make(chan struct{})
+	defer func() { <-created }()
+	// The watch starts at once, since the API server remembers only so many changes.
+	go func() {
+		defer close(created)
+		if !tryCreateAll(t, services...) {
+			cancel()
+		}
+	}()
 	_, err := watchtools.Until(ctx, before.ResourceVersion, source, func(e watch.Event) (bool, error) {
 		if svc, ok := e.Object.(*corev1.Service); ok && meta.IsStatusConditionTrue(svc.Status.Conditions, condition) {
 			delete(waiting, svc.Name)
@@ -125,14 +166,14 @@ func timeServices(t *testing.T, condition string, services ...*corev1.Service) t
 
 // managerWrites waits until the manager has gone quiet, and counts its writes to the API server since a time.
 // Events and refused writes count.
-func managerWrites(t *testing.T, since time.Time) (count int) {
-	t.Helper()
-	eventually(t, func() error {
+func (r *run) managerWrites(since time.Time) (count int) {
+	r.Helper()
+	eventually(r.T, func() error {
 		writes, err := cluster.WritesSince(since)
 		last := since
 		count = 0
 		for _, w := range writes {
-			if w.User.Name == subject.managerUser {
+			if w.User.Name == r.operator.managerUser {
 				count, last = count+1, w.Time
 			}
 		}

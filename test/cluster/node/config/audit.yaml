@@ -1,4 +1,4 @@
-# Records the writes of the manager and the proxies, for tests to count.
+# Records the writes of the manager and the proxies, and the official operator's, for tests to count.
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -9,5 +9,5 @@ rules:
       - group: authentication.k8s.io
       - group: authorization.k8s.io
   - level: Metadata
-    userGroups: ["system:serviceaccounts:${NAMESPACE}"]
+    userGroups: ["system:serviceaccounts:${NAMESPACE}", "system:serviceaccounts:tailscale"]
     verbs: [create, update, patch, delete, deletecollection]
