@@ -150,8 +150,9 @@ func expectUpgradeKeepsProxy(ctx context.Context, in string, service *corev1.Ser
 		Expect(err).NotTo(HaveOccurred())
 		return strings.Fields(out)
 	}
+	// A proxy can be serving before the kubelet has reported its container.
+	Eventually(containers).WithArguments("tailspan.dev/fleet").Should(HaveLen(1))
 	proxies, managers := containers("tailspan.dev/fleet"), containers("control-plane")
-	Expect(proxies).To(HaveLen(1))
 	upgrade()
 	Eventually(containers).WithArguments("control-plane").Should(And(HaveLen(2), Not(ContainElement(BeElementOf(managers)))))
 	patch(ctx, service, "spec: {ports: [{name: http, port: %d, targetPort: 8080}]}", port)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -89,6 +90,10 @@ var _ = It("Traffic in both directions outlasts outages", Label("outages"), func
 	DeferCleanup(cluster.EndOutage)
 
 	before := containers()
+	addresses, err := peer.Lookup(ctx, "ip4", hostIn(perReplicaZone, "steady"))
+	Expect(err).NotTo(HaveOccurred())
+	held := []*crowd{{from: peer, address: addresses[0].String() + ":80"}, {from: web.Host, address: target.Status.ClusterIPs[0] + ":8080"}}
+	stopDownloads := []func() error{held[0].download(ctx), held[1].download(ctx)}
 	control, err := url.Parse(tailnet.URL)
 	Expect(err).NotTo(HaveOccurred())
 	for _, server := range []struct{ name, port string }{{"API server", bed.APIServerPort}, {"control server", control.Port()}} {
@@ -112,6 +117,7 @@ var _ = It("Traffic in both directions outlasts outages", Label("outages"), func
 		expectReady(ctx, create(ctx, egressTarget("proof", "fqdn: "+tailnet.FQDN("peer"), echoPorts)))
 	})
 	Expect(containers()).To(Equal(before), "a proxy has restarted")
+	Expect(errors.Join(stopDownloads[0](), stopDownloads[1]())).To(Succeed(), "a connection that was open all along")
 
 	traffic.expectNoLoss(ctx, "the manager is down for a minute while an ingress Pod is replaced", func() {
 		Expect(cluster.StopManager(ctx)).To(Succeed())
