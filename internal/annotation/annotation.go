@@ -64,7 +64,8 @@ func WantsEgress(svc *corev1.Service) bool {
 
 // WantsIngress reports whether a Service asks to be exposed. byDefault counts load balancers with no class.
 func WantsIngress(svc *corev1.Service, byDefault bool) bool {
-	return Get(svc, Expose) == "true" || IsLoadBalancer(svc, byDefault)
+	exposed, _ := Bool(svc, Expose)
+	return exposed || IsLoadBalancer(svc, byDefault)
 }
 
 // IsLoadBalancer reports whether Tailspan is a Service's load balancer.

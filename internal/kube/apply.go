@@ -52,7 +52,7 @@ func keyOf(obj client.Object) objectKey {
 }
 
 func emptyLike[T client.Object](obj T) T {
-	empty, _ := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	empty, _ := reflect.TypeAssert[T](reflect.New(reflect.TypeOf(obj).Elem()))
 	// An unstructured object's type does not tell its kind.
 	empty.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 	return empty

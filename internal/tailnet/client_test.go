@@ -103,7 +103,7 @@ func TestABurstSharesOneLimiter(t *testing.T) {
 	for range cap(results) {
 		go func() { results <- c.DeleteDevice(t.Context(), "gone") }()
 	}
-	var all []error
+	all := make([]error, 0, cap(results))
 	for range cap(results) {
 		all = append(all, <-results)
 	}

@@ -58,7 +58,7 @@ func (e *Env) Delete(obj client.Object) {
 
 // read replaces obj whole: decoding into it would keep the fields that have since been removed.
 func (e *Env) read(obj client.Object) error {
-	fresh, _ := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
+	fresh, _ := reflect.TypeAssert[client.Object](reflect.New(reflect.TypeOf(obj).Elem()))
 	fresh.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 	err := e.Client.Get(context.Background(), client.ObjectKeyFromObject(obj), fresh)
 	if err == nil {
@@ -103,7 +103,7 @@ func (e *Env) Condition(obj client.Object, conditionType string) func() (metav1.
 		if err := e.read(obj); err != nil {
 			return metav1.Condition{}, err
 		}
-		conditions, _ := reflect.ValueOf(obj).Elem().FieldByName("Status").FieldByName("Conditions").Interface().([]metav1.Condition)
+		conditions, _ := reflect.TypeAssert[[]metav1.Condition](reflect.ValueOf(obj).Elem().FieldByName("Status").FieldByName("Conditions"))
 		if c := meta.FindStatusCondition(conditions, conditionType); c != nil && c.ObservedGeneration == obj.GetGeneration() {
 			return *c, nil
 		}
@@ -118,7 +118,7 @@ func BeTrueCondition() OmegaMatcher {
 
 // BeFalseCondition matches a condition that is false for a reason, with each of the texts in its message.
 func BeFalseCondition(reason string, texts ...string) OmegaMatcher {
-	matchers := []OmegaMatcher{HavePrefix("False %s: ", reason)}
+	matchers := append(make([]OmegaMatcher, 0, 1+len(texts)), HavePrefix("False %s: ", reason))
 	for _, text := range texts {
 		matchers = append(matchers, ContainSubstring("%s", text))
 	}
@@ -190,8 +190,9 @@ func (e *Env) Pods(id fleet.ID) []corev1.Pod {
 // PodUIDs returns the UIDs of a fleet's Pods. They change when a replica restarts.
 func (e *Env) PodUIDs(id fleet.ID) []types.UID {
 	GinkgoHelper()
-	var uids []types.UID
-	for _, pod := range e.Pods(id) {
+	pods := e.Pods(id)
+	uids := make([]types.UID, 0, len(pods))
+	for _, pod := range pods {
 		uids = append(uids, pod.UID)
 	}
 	return uids

@@ -25,7 +25,7 @@ var _ = Describe("Admission of a Connector", func() {
 	exit := func(settings common.DeviceSettings, hostname common.Hostname, replicas int32) spec {
 		return spec{DeviceSettings: settings, Hostname: hostname, Replicas: &replicas, ExitNode: true}
 	}
-	var many []common.Route
+	many := make([]common.Route, 0, 500)
 	for i := range 500 {
 		many = append(many, common.Route(fmt.Sprintf("fd00:1234:5678:9abc:def0:1234:%x::/112", 0x1000+i)))
 	}

@@ -17,8 +17,8 @@ import (
 // The annotations on a Tailscale Service.
 const (
 	// markOwners lists the IDs of the installations that host it, separated by commas. The first sets ports and tags.
-	markOwners = "tailspan.dev/owners"
-	markShared = "tailspan.dev/shared"
+	markOwners           = "tailspan.dev/owners"
+	markShared, isShared = "tailspan.dev/shared", "true"
 	// markOfficial is where the official operator lists its installations.
 	markOfficial = "tailscale.com/owner-references"
 )
@@ -60,7 +60,7 @@ func (spec *serviceSpec) settled(s *tailnet.Service) bool {
 	case -1:
 		return false
 	case 0:
-		return sameSet(s.Ports, spec.ports) && sameSet(s.Tags, spec.tags) && (s.Annotations[markShared] == "true") == spec.shared
+		return sameSet(s.Ports, spec.ports) && sameSet(s.Tags, spec.tags) && (s.Annotations[markShared] == isShared) == spec.shared
 	}
 	return spec.shared && sameSet(s.Ports, spec.ports)
 }
@@ -89,7 +89,7 @@ func (spec *serviceSpec) put(ctx context.Context, api *tailnet.Client) (tailnet.
 	if slices.Index(owners, spec.installation) == 0 {
 		next.Ports, next.Tags = spec.ports, spec.tags
 		if delete(next.Annotations, markShared); spec.shared {
-			next.Annotations[markShared] = "true"
+			next.Annotations[markShared] = isShared
 		}
 		return api.PutService(ctx, next)
 	}
@@ -114,7 +114,7 @@ func (spec *serviceSpec) mayJoin(s *tailnet.Service) error {
 	case len(ownersOf(s)) == 0:
 		return condition.Failure(claims.ReasonNameInUse,
 			"Tailscale Service %s exists and Tailspan did not create it; choose another name, or delete it in the admin console", spec.name)
-	case !spec.shared || (s.Annotations[markShared] != "true" && !slices.Contains(ownersOf(s), spec.installation)):
+	case !spec.shared || (s.Annotations[markShared] != isShared && !slices.Contains(ownersOf(s), spec.installation)):
 		return condition.Failure(claims.ReasonNameInUse,
 			"Tailscale Service %s belongs to another cluster; choose another name, or set %s: \"true\" in both clusters",
 			spec.name, annotation.ShareService)

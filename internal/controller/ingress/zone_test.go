@@ -110,8 +110,7 @@ var _ = Describe("A pool with a zone", func() {
 
 	It("gives out the last address, says when it is full, and rests a released one", func() {
 		pool := runningPool("tiny", "10.201.0.0/29")
-		var services []*corev1.Service
-		var given []netip.Addr
+		services, given := make([]*corev1.Service, 0, 5), make([]netip.Addr, 0, 5)
 		for i := range 5 {
 			services = append(services, live(fmt.Sprint("s", i), "tiny"))
 			given = append(given, addressesOf(services[i])...)
@@ -325,7 +324,7 @@ endpoints: [{addresses: [10.244.9.1]}]`))
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {
 		runningPool("large", "10.209.0.0/22")
-		var services []*corev1.Service
+		services := make([]*corev1.Service, 0, 60)
 		for i := range 60 {
 			svc := balanced(newService(fmt.Sprint("s", i), annotation.ProxyGroup, "large"))
 			for port := range int32(50) {
