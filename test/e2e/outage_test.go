@@ -89,6 +89,11 @@ var _ = It("Traffic in both directions outlasts outages", Label("outages"), func
 	DeferCleanup(cluster.StartManager)
 	DeferCleanup(cluster.EndOutage)
 
+	traffic.expectNoLoss(ctx, "peer finds a direct path to each replica", func() {
+		for _, replica := range []string{"in-0", "in-1", "out-0", "out-1"} {
+			Expect(peer.Run(ctx, "tailscale", "ping", "--c=30", "--until-direct", replica)).Error().NotTo(HaveOccurred())
+		}
+	})
 	before := containers()
 	addresses, err := peer.Lookup(ctx, "ip4", hostIn(perReplicaZone, "steady"))
 	Expect(err).NotTo(HaveOccurred())

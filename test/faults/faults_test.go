@@ -142,8 +142,8 @@ func (r *run) describeOnFailure() {
 	if !CurrentSpecReport().Failed() {
 		return
 	}
-	for _, s := range slots {
-		GinkgoWriter.Printf("wish: %+v\n", r.wishes[s.name])
+	for _, w := range r.wishes {
+		GinkgoWriter.Printf("wish: %+v\n", w)
 	}
 	for _, child := range r.AllChildren() {
 		if cm, ok := child.(*corev1.ConfigMap); ok {

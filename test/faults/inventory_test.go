@@ -118,10 +118,14 @@ func (r *run) children() (all []string) {
 		if slice, ok := front.(*discoveryv1.EndpointSlice); !ok {
 			all = append(all, "generated Service"+damageOf(front))
 		} else if len(slice.Endpoints) > 0 {
-			all = append(all, fmt.Sprint("slice of ", len(slice.Endpoints), " endpoints and ", len(slice.Ports), " ports", damageOf(front)))
+			all = append(all, describeSlice(slice.AddressType, len(slice.Endpoints), len(slice.Ports))+damageOf(front))
 		}
 	}
 	return all
+}
+
+func describeSlice(family discoveryv1.AddressType, endpoints, ports int) string {
+	return fmt.Sprintf("%s slice of %d endpoints and %d ports", family, endpoints, ports)
 }
 
 // fronts are the Services and EndpointSlices that lead to egress proxies.
@@ -168,7 +172,8 @@ func (r *run) wantedChildren() (wanted []string) {
 		if w.isEgress() {
 			wanted = append(wanted, "generated Service")
 			if endpoints := r.endpointsOf(w); endpoints > 0 {
-				wanted = append(wanted, fmt.Sprint("slice of ", endpoints, " endpoints and 2 ports"))
+				wanted = append(wanted, describeSlice(discoveryv1.AddressTypeIPv4, endpoints, 2),
+					describeSlice(discoveryv1.AddressTypeIPv6, endpoints, 2))
 			}
 		}
 		if !w.isFleet() && w.pool != "" {
