@@ -16,7 +16,6 @@ import (
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tsnet"
 	"tailscale.com/types/views"
-	"tailscale.com/wgengine/netstack"
 
 	"github.com/tailspan/tailspan/internal/proxy/memory"
 	"github.com/tailspan/tailspan/internal/routes"
@@ -50,7 +49,7 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 	if n.local, err = n.server.LocalClient(); err != nil {
 		return nil, fmt.Errorf("starting the tailnet device: %w", err)
 	}
-	if err := n.prepareStack(); err != nil {
+	if err := errors.Join(memory.LimitQueue(n.server), n.prepareStack()); err != nil {
 		n.close()
 		return nil, err
 	}
@@ -71,8 +70,7 @@ const timeWait = 500 * time.Millisecond
 // prepareStack works around tsnet's stack, which ignores a SYN from a port whose last connection it holds in
 // TIME_WAIT. A client that reused a port, as a busy one soon does, would hang for up to a minute.
 func (n *node) prepareStack() (err error) {
-	device, _ := n.server.Sys().Netstack.Get().(*netstack.Impl)
-	if n.stack, err = memory.StackOf(device); err != nil {
+	if n.stack, err = memory.StackOf(n.server); err != nil {
 		return err
 	}
 	if err := n.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPTimeWaitTimeoutOption(timeWait))); err != nil {

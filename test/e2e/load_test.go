@@ -5,13 +5,9 @@ package e2e
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
-	"sync"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -23,84 +19,6 @@ import (
 	"github.com/tailspan/tailspan/internal/proxy/flow"
 	"github.com/tailspan/tailspan/test/bed"
 )
-
-// crowd is many clients of one echo server.
-type crowd struct {
-	from    *bed.Host
-	address string
-
-	mu       sync.Mutex
-	open     []net.Conn
-	failures []error
-	// slowestRefusal is the longest that a client waited for an error.
-	slowestRefusal time.Duration
-}
-
-// ask has each of count clients ask for some bytes, read the response's header and nothing more, and then stay or go.
-func (c *crowd) ask(ctx context.Context, count, bytes int, stay bool) {
-	c.failures, c.slowestRefusal = nil, 0
-	var wg sync.WaitGroup
-	slots := make(chan struct{}, 16)
-	for range count {
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			start := time.Now()
-			conn, err := c.request(ctx, bytes)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			switch {
-			case err != nil:
-				c.failures, c.slowestRefusal = append(c.failures, err), max(c.slowestRefusal, time.Since(start))
-			case stay:
-				c.open = append(c.open, conn)
-			default:
-				_ = conn.Close()
-			}
-		})
-	}
-	wg.Wait()
-}
-
-func (c *crowd) request(ctx context.Context, bytes int) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	conn, err := c.from.DialContext(ctx, "tcp", c.address)
-	if err != nil {
-		return nil, err
-	}
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	if _, err = fmt.Fprintf(conn, "GET /bytes?n=%d HTTP/1.1\r\nHost: %s\r\n\r\n", bytes, c.address); err == nil {
-		var response *http.Response
-		//nolint:bodyclose // Closing the body would read it.
-		if response, err = http.ReadResponse(bufio.NewReader(conn), nil); err == nil && response.StatusCode != http.StatusOK {
-			err = fmt.Errorf("status %s", response.Status)
-		}
-	}
-	if err != nil {
-		_ = conn.Close()
-	}
-	return conn, err
-}
-
-// download reads one endless response at a steady pace, until stop is called.
-func (c *crowd) download(ctx context.Context) (stop func() error) {
-	conn, err := c.request(ctx, 1<<30)
-	Expect(err).NotTo(HaveOccurred())
-	probe := bed.Probe(ctx, 100*time.Millisecond, func(context.Context) error {
-		_ = conn.SetDeadline(time.Now().Add(time.Minute))
-		_, err := io.CopyN(io.Discard, conn, 256<<10)
-		return err
-	})
-	return func() error { return errors.Join(errors.Join(probe().Failures...), conn.Close()) }
-}
-
-func (c *crowd) leave() {
-	for _, conn := range c.open {
-		_ = conn.Close()
-	}
-	c.open = nil
-}
 
 // A path makes the way to an echo server through a pool of one replica.
 type path func(context.Context) (from *bed.Host, address string, pool client.MatchingLabels)
@@ -150,6 +68,9 @@ var _ = DescribeTable("A crowded proxy stays within its limits", Label("outages"
 	clients.ask(ctx, 10000, 0, false)
 	expectWithinLimit("10,000 short connections")
 	Expect(clients.failures).To(BeEmpty())
+
+	Expect(clients.transfer(ctx, 32)).To(Succeed())
+	expectWithinLimit("32 transfers at full speed, each way")
 
 	const beyond = 300
 	clients.ask(ctx, flow.MaxConnections+beyond, 0, true)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -192,6 +193,10 @@ type transport struct {
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.crashed.Load() {
 		return nil, errCrashed
+	}
+	if req.Method != http.MethodGet && strings.Contains(req.URL.Path, "/services/") {
+		// An API server whose caller hangs up on such a write can leak the node port, and takes minutes to find it again.
+		req = req.WithContext(context.WithoutCancel(req.Context()))
 	}
 	if req.Method != http.MethodGet && t.fuse.Load() > 0 && t.fuse.Add(-1) == 0 {
 		defer t.crash()

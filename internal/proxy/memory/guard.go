@@ -19,22 +19,23 @@ const (
 	tick = 100 * time.Millisecond
 	// patience is how many ticks make a connection with data waiting a stalled one.
 	patience = 30
-	// One tick resets this part of the connections that it could, and then measures again.
-	resetDivisor = 8
-	// Send buffers stay large until the data that waits in buffers comes to this part of the limit.
-	crowdDivisor = 8
+	// A byte in a buffer takes at least this many of memory, with its packet's headers and padding.
+	overhead = 2
+	// Buffers stay large until the data that waits in buffers comes to this part of the limit.
+	crowdDivisor = 16
 )
 
 // The steps, in percent of the limit. Use can double between two readings, so critical is more than twice tight.
 const (
 	relaxedPercent  = 20
 	tightPercent    = 25
+	aimPercent      = 45
 	shortPercent    = 50
 	fullPercent     = 60
 	criticalPercent = 70
 )
 
-// Guard takes a further step as memory fills: it shrinks send buffers, resets stalled connections, refuses new ones,
+// Guard takes a further step as memory fills: it shrinks buffers, resets stalled connections, refuses new ones,
 // and at last resets any that has data waiting.
 type Guard struct {
 	limit       int64
@@ -91,8 +92,9 @@ func (g *Guard) step(percent int64) {
 	if percent >= criticalPercent {
 		age = 0
 	}
-	stalled := g.stalls.longestFirst(age)
-	g.reset(stalled[:(len(stalled)+resetDivisor-1)/resetDivisor])
+	// A collection can take seconds on a busy node, so one step frees all that is needed.
+	stalled := g.stalls.longest(age, (percent-aimPercent)*g.limit/100/overhead)
+	g.reset(stalled)
 	// Only a collection brings the reading down, and a proxy that refuses connections may never start one.
 	if len(stalled) > 0 || (g.full && g.ticks%patience == 0) {
 		runtime.GC()

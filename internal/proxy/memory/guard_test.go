@@ -151,7 +151,7 @@ func TestWhenMemoryIsFullItRefusesAndThenResetsWithoutWaiting(t *testing.T) {
 	g.Expect(carries(proxy.connect())).To(And(HaveOccurred(), Not(Satisfy(os.IsTimeout))))
 	g.Expect(testutil.ToFloat64(proxy.resets)).To(BeZero())
 	proxy.step(70)
-	g.Expect(testutil.ToFloat64(proxy.resets)).To(BeEquivalentTo(1))
+	g.Expect(testutil.ToFloat64(proxy.resets)).To(BeNumerically(">", 0))
 	g.Expect(carries(idleClient, idleBackend)).To(Succeed())
 	proxy.step(59)
 	g.Expect(carries(proxy.connect())).To(Succeed())

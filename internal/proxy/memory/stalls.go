@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -43,16 +44,17 @@ func (s stalls) next(connections []*tcp.Endpoint) stalls {
 	return next
 }
 
-// longestFirst returns the connections that have made no progress for at least so many ticks.
-func (s stalls) longestFirst(ticks int) []*tcp.Endpoint {
-	var stalled []*tcp.Endpoint
-	for c, state := range s {
-		if state.ticks >= ticks {
-			stalled = append(stalled, c)
+// longest returns connections that have made no progress for at least so many ticks, the longest stalled first, until
+// they hold the given bytes between them.
+func (s stalls) longest(ticks int, bytes int64) []*tcp.Endpoint {
+	all := slices.SortedFunc(maps.Keys(s), func(a, b *tcp.Endpoint) int { return cmp.Compare(s[b].ticks, s[a].ticks) })
+	for i, c := range all {
+		if bytes <= 0 || s[c].ticks < ticks {
+			return all[:i]
 		}
+		bytes -= s[c].held
 	}
-	slices.SortFunc(stalled, func(a, b *tcp.Endpoint) int { return cmp.Compare(s[b].ticks, s[a].ticks) })
-	return stalled
+	return all
 }
 
 func (s stalls) bytes() (sum int64) {

@@ -26,7 +26,7 @@ const (
 // WebSocketPath is where text messages are sent back.
 const WebSocketPath = "/websocket"
 
-// Request is what the server saw of a request to any path but "/", "/bytes" and WebSocketPath.
+// Request is what the server saw of a request to a path that has no other use.
 type Request struct {
 	Server string      `json:"server"`
 	Client string      `json:"client"` // IP:port; on ProxyPort, as the PROXY header gives it
@@ -40,7 +40,7 @@ type Request struct {
 // Page is the body that the server with this name answers "/" with.
 func Page(name string) string { return "Hello from " + name + "\n" }
 
-// Handler serves Page at "/", N bytes at "/bytes?n=N", and a JSON Request everywhere else.
+// Handler serves Page at "/", N bytes at "/bytes?n=N", nothing at "/discard", and a JSON Request everywhere else.
 func Handler(name string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -60,6 +60,8 @@ func Handler(name string) http.HandlerFunc {
 			}
 			w.Header().Set("Content-Length", strconv.FormatInt(n, 10))
 			_, _ = io.CopyN(w, zeros{}, n)
+		case "/discard":
+			_, _ = io.Copy(io.Discard, r.Body)
 		default:
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(Request{
