@@ -49,7 +49,7 @@ func startNode(ctx context.Context, c Config, device routes.Device, state ipn.St
 	if n.local, err = n.server.LocalClient(); err != nil {
 		return nil, fmt.Errorf("starting the tailnet device: %w", err)
 	}
-	if err := errors.Join(memory.LimitQueue(n.server), n.prepareStack()); err != nil {
+	if err := errors.Join(memory.LimitQueues(ctx, n.server), n.prepareStack()); err != nil {
 		n.close()
 		return nil, err
 	}

@@ -86,7 +86,7 @@ var _ = DescribeTable("A crowded proxy stays within its limits", Label("outages"
 	clients.ask(ctx, 3000, 1<<30, true)
 	expectService()
 	expectWithinLimit("3,000 downloads that nobody reads")
-	Expect(len(clients.open)).To(BeNumerically(">", 200))
+	Expect(len(clients.open)).To(BeNumerically(">", 64), "too few were admitted to fill the memory")
 	Expect(stopDownload()).To(Succeed(), "a download that was being read")
 	Expect(bystander.SetDeadline(time.Now().Add(time.Minute))).To(Succeed())
 	Expect(fmt.Fprintf(bystander, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", address)).To(BeNumerically(">", 0))

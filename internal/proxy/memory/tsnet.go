@@ -1,40 +1,38 @@
 package memory
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 
+	"github.com/tailscale/wireguard-go/device"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"tailscale.com/tsnet"
 )
 
-// maxQueuedPackets is eight of WireGuard's batches, and takes 64 MiB.
-const maxQueuedPackets = 1024
-
 // StackOf returns the network stack inside a device, which tsnet keeps to itself.
-func StackOf(device *tsnet.Server) (*stack.Stack, error) {
-	network, err := fieldOf[*stack.Stack](device.Sys().Netstack.Get(), "ipstack")
+func StackOf(server *tsnet.Server) (*stack.Stack, error) {
+	network, err := fieldOf[*stack.Stack](server.Sys().Netstack.Get(), "ipstack")
 	if err != nil {
 		return nil, err
 	}
 	return *network, nil
 }
 
-// LimitQueue bounds the packets that have arrived and wait for the processor, as WireGuard does on phones. Each takes
-// 64 KiB whatever its size, so a few fast senders could otherwise fill any limit. Call it before the device has peers.
-func LimitQueue(device *tsnet.Server) error {
-	const pool, offset = "inboundElements", 1 << 20
-	engine := device.Sys().Engine.Get()
-	taken, err := fieldOf[uint32](engine, "wgdev", "pool", pool, "count")
-	if err != nil {
-		return err
+// LimitQueues bounds the packets that wait for the processor, in each direction, until ctx ends. Each takes 64 KiB
+// whatever its size, so a few fast connections could otherwise fill any limit. Call it before the device has peers.
+func LimitQueues(ctx context.Context, server *tsnet.Server) error {
+	for _, name := range []string{"inboundElements", "outboundElements"} {
+		pool, err := fieldOf[*device.WaitPool](server.Sys().Engine.Get(), "wgdev", "pool", name)
+		if err != nil {
+			return err
+		}
+		q, err := limitQueue(*pool)
+		if err != nil {
+			return err
+		}
+		go q.run(ctx)
 	}
-	limit, err := fieldOf[uint32](engine, "wgdev", "pool", pool, "max")
-	if err != nil {
-		return err
-	}
-	// The count starts above zero, so that a packet that was never counted cannot take it below.
-	*taken, *limit = offset, offset+maxQueuedPackets
 	return nil
 }
 
