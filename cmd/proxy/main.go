@@ -57,6 +57,10 @@ func run(log logr.Logger) error {
 	if config.MemoryLimit > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(config.MemoryLimit / 4 * 3)
 	}
+	// A busy proxy's heap is mostly packet buffers, which cost the collector little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	stop, cancelSignals := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer cancelSignals()
 	ctx, fail := context.WithCancelCause(stop)

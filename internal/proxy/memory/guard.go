@@ -25,7 +25,7 @@ const (
 	crowdDivisor = 16
 )
 
-// The steps, in percent of the limit. Use can double between two readings, so critical is more than twice tight.
+// The steps, in percent of the limit. Use is read only at a collection, and can grow by half until the next.
 const (
 	relaxedPercent  = 20
 	tightPercent    = 25

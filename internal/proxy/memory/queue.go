@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxQueued is eight of WireGuard's batches, and takes 64 MiB.
-	maxQueued = 1024
+	// maxQueued is four of WireGuard's batches, and takes 32 MiB.
+	maxQueued = 512
 	// relief is the room that is added when nothing moves.
 	relief = 256
 	// The count starts above zero, so that a packet that was never counted cannot take it below.

@@ -31,13 +31,13 @@ func TestAQueueGrowsBeyondItsLimitOnlyWhileNothingMoves(t *testing.T) {
 		}
 	}
 
-	expectHeld(1024)
+	expectHeld(512)
 	for i := range 3 {
 		q.step()
 		move(10)
-		expectHeld(1023 - i)
+		expectHeld(511 - i)
 	}
 	q.step()
 	q.step()
-	expectHeld(1021 + 256)
+	expectHeld(509 + 256)
 }
