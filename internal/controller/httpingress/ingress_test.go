@@ -19,6 +19,7 @@ import (
 	"tailscale.com/tsnet"
 
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
+	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/fleet"
 	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/routes"
@@ -123,6 +124,13 @@ var _ = Describe("An Ingress on a domain of the user's own", func() {
 		Eventually(browser.Get).WithArguments("http://" + host + "/x").Should(HaveField("Server", "web"))
 		Expect(statusOf(ingress)).NotTo(BeEmpty())
 		Expect(e.Children("foreign")).To(BeEmpty())
+	})
+
+	It("says that its pool has no replicas", func() {
+		e.Create(env.FromYAML(&ingressv1alpha1.IngressPool{}, "", "empty", "spec: {replicas: 0}"))
+		ingress := newIngress("stranded", "tailscale.com/proxy-group: empty", rules(""))
+		e.Create(ingress)
+		e.ExpectWarning(ingress, "PoolNotReady")
 	})
 
 	It("has its hosts resolve in a pool's zone, unless another object has them", func(ctx context.Context) {

@@ -249,7 +249,8 @@ func (p *pass) write(ctx context.Context, settings routes.Settings) *condition.P
 func (p *pass) answer(status *fleet.Status) {
 	var domain string
 	poolProblem := condition.Waiting(reasonPoolNotReady, "%s has no replica that is ready; see its Ready condition", p.id)
-	poolProblem.Waiting = status.Problem == nil || status.Problem.Waiting
+	// No wait ends a scale to zero, and an Ingress can say so only in an Event.
+	poolProblem.Waiting = status.Problem == nil || (status.Problem.Waiting && status.Problem.Reason != fleet.ReasonScaledToZero)
 	for _, replica := range status.Replicas {
 		if _, rest, ok := strings.Cut(replica.FQDN, "."); ok {
 			domain = rest
