@@ -30,6 +30,20 @@ func (m *Manager) Table(ctx context.Context, id ID) (*routes.Table, error) {
 	return f.table, nil
 }
 
+// Each write of a table costs the manager, the API server and every proxy time for all of its routes.
+const (
+	pausePerRoute = 250 * time.Microsecond
+	longestPause  = 500 * time.Millisecond
+)
+
+// PacedTable is Table, after a pause if the table has only just changed. A burst of changes then shares few writes.
+func (m *Manager) PacedTable(ctx context.Context, id ID) (*routes.Table, error) {
+	if f, _ := m.find(ctx, id); f != nil && f.table != nil {
+		time.Sleep(time.Until(f.tableChanged.Add(min(time.Duration(len(f.table.Routes))*pausePerRoute, longestPause))))
+	}
+	return m.Table(ctx, id)
+}
+
 // Owners returns the objects that a table has routes for.
 func Owners(t *routes.Table) []kube.Ref {
 	refs := make([]kube.Ref, len(t.Routes))
@@ -109,6 +123,9 @@ func (m *Manager) WriteTable(
 			}
 		}
 		return f.table, err
+	}
+	if next != f.table {
+		f.tableChanged = time.Now()
 	}
 	f.table, f.stored = next, stored
 	keepZoneNames(m.Claims, id, f.ledger.Tailnet, next)

@@ -44,7 +44,7 @@ type pass struct {
 }
 
 func (r *poolReconciler) sync(ctx context.Context, id fleet.ID, pool *egressv1alpha1.EgressPool) fleet.Status {
-	table, err := r.fleets.Table(ctx, id)
+	table, err := r.fleets.PacedTable(ctx, id)
 	if err != nil {
 		return r.halt(ctx, id, err)
 	}

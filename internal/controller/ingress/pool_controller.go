@@ -76,7 +76,7 @@ func (r *poolReconciler) begin(ctx context.Context, id fleet.ID) (*pass, error) 
 	}
 	p.memory, _ = stored.(*poolMemory)
 	var err error
-	if p.table, err = r.fleets.Table(ctx, id); err != nil {
+	if p.table, err = r.fleets.PacedTable(ctx, id); err != nil {
 		return nil, err
 	}
 	if p.outside, p.tailnet, err = r.fleets.Outside(ctx, id); err != nil {

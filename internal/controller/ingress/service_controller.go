@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -22,6 +23,9 @@ const (
 	reasonProxyCreated = "ProxyCreated"
 	reasonConfigured   = "IngressSvcConfigured"
 )
+
+// grace allows for a creation time that is rounded down to the second.
+const grace = 3 * time.Second
 
 // serviceReconciler posts each exposed Service to the hub, and writes the outcome in its status. It puts no
 // finalizer on a Service: what was made for one is cleaned up from the fleet's own record.
@@ -53,10 +57,22 @@ func (r *serviceReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	if svc.DeletionTimestamp != nil || !annotation.WantsIngress(svc, r.defaultLoadBalancer) {
 		r.hub.Withdraw(ref)
 		clearStatus(svc)
-	} else if err := r.expose(ctx, ref, svc); err != nil {
+		return ctrl.Result{}, kube.PatchStatus(ctx, r.fleets.Client, svc, before)
+	}
+	// This is read first, so that a grace that ends meanwhile still brings another reconcile.
+	result := ctrl.Result{RequeueAfter: graceLeft(svc)}
+	if err := r.expose(ctx, ref, svc); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{}, kube.PatchStatus(ctx, r.fleets.Client, svc, before)
+	return result, kube.PatchStatus(ctx, r.fleets.Client, svc, before)
+}
+
+// graceLeft is how much longer a new Service may go with no condition, so that its first is usually its last.
+func graceLeft(svc *corev1.Service) time.Duration {
+	if len(svc.Status.Conditions) > 0 {
+		return 0
+	}
+	return max(0, time.Until(svc.CreationTimestamp.Add(grace)))
 }
 
 func (r *serviceReconciler) expose(ctx context.Context, ref kube.Ref, svc *corev1.Service) error {
@@ -69,6 +85,10 @@ func (r *serviceReconciler) expose(ctx context.Context, ref kube.Ref, svc *corev
 	if err != nil {
 		return err
 	}
+	if len(endpoints) == 0 && len(svc.Spec.Selector) > 0 && request.Pool != "" && graceLeft(svc) > 0 {
+		// Kubernetes is about to make the first EndpointSlice, which would change the route.
+		return nil
+	}
 	ports, unsupported := portsOf(svc, endpoints, request.ProxyProtocol)
 	if len(ports) == 0 {
 		r.hub.Withdraw(ref)
@@ -77,7 +97,7 @@ func (r *serviceReconciler) expose(ctx context.Context, ref kube.Ref, svc *corev
 		return nil
 	}
 	outcome := r.hub.Post(ref, expose.Exposure{Placement: request.Placement, Ports: ports, Early: earlyOf(svc, endpoints)})
-	if outcome == nil {
+	if outcome == nil || (outcome.Problem != nil && outcome.Problem.Reason == fleet.ReasonRoutePending && graceLeft(svc) > 0) {
 		return nil
 	}
 	message := "on the tailnet as " + outcome.Hostname
