@@ -21,7 +21,7 @@ func TestEgress(t *testing.T) {
 	const tries, burst = 12, 200
 	inTurn(t, func(r *run) {
 		r.startEgress(2)
-		var ready, firstByte []figure
+		ready, firstByte := make([]figure, 0, tries+1), make([]figure, 0, tries+1)
 		for _, svc := range r.egressServices("one", tries+1) {
 			// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
 			time.Sleep(1500 * time.Millisecond)

@@ -67,7 +67,7 @@ func (r *run) measureTraffic(way string, from, to *bed.Host, name string, open f
 	background(r.T, to.Command(r.Context(), "iperf3", "--server"))
 	// This run also gives the two ends time to find their direct path.
 	r.bulk(from, address)
-	var up, down []figure
+	up, down := make([]figure, 0, bulkTries), make([]figure, 0, bulkTries)
 	for range bulkTries {
 		up, down = append(up, r.bulk(from, address)), append(down, r.bulk(from, address, "--reverse"))
 	}
