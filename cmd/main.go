@@ -15,12 +15,12 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/tailspan/tailspan/internal/app"
 	"github.com/tailspan/tailspan/internal/controller/egress"
+	"github.com/tailspan/tailspan/internal/observe"
 	"github.com/tailspan/tailspan/internal/version"
 )
 
@@ -127,7 +127,7 @@ func run(s *settings) error {
 	s.manager.WebhookServer = webhook.NewServer(server)
 	s.manager.Metrics = metricsserver.Options{
 		BindAddress: s.manager.Metrics.BindAddress, CertDir: s.manager.Metrics.CertDir, SecureServing: true,
-		FilterProvider: filters.WithAuthenticationAndAuthorization, TLSOpts: []func(*tls.Config){http1},
+		FilterProvider: observe.Guard, TLSOpts: []func(*tls.Config){http1},
 	}
 	s.manager.LeaderElectionID, s.manager.LeaderElectionNamespace = leaderLease, s.app.Fleet.Namespace
 	s.manager.LeaderElectionReleaseOnCancel = true

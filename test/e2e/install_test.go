@@ -59,6 +59,7 @@ subjects: [{kind: ServiceAccount, namespace: %[1]s, name: reader}]`, namespace))
 			And(HavePrefix("200"), ContainSubstring("controller_runtime_reconcile_total"), ContainSubstring("\ntailspan_")))
 		Expect(scrape(ctx, tokens["stranger"])).To(HavePrefix("403"))
 		Expect(scrape(ctx, "")).To(HavePrefix("401"))
+		Expect(scrape(ctx, "not-a-token")).To(HavePrefix("401"))
 	})
 })
 
