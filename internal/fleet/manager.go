@@ -75,10 +75,10 @@ type fleet struct {
 	id     ID
 	ledger ledger
 	// table is nil until it has been read.
-	table        *routes.Table
-	stored       routes.Stored
-	tableChanged time.Time
-	replicas     map[int]*replicaMemory
+	table       *routes.Table
+	stored      routes.Stored
+	pausedUntil time.Time
+	replicas    map[int]*replicaMemory
 	// leaving is set while the whole fleet leaves its tailnet, and lastBlocked is what was last said to keep it there.
 	leaving     bool
 	lastBlocked string

@@ -19,8 +19,10 @@ import (
 const zonePool = `{apiVersion: ingress.tailspan.dev/v1alpha1, kind: IngressPool, metadata: {name: bench-zone},
   spec: {replicas: 2, zone: {domain: bench.internal, cidrs: [10.200.0.0/21]}}}`
 
+const zoneBurst = 1000
+
 func TestZone(t *testing.T) {
-	const tries, burst = 12, 1000
+	const tries = 12
 	r := begin(t, tailspan)
 	_, err := cluster.DeployEcho(t.Context(), r.namespace, "web")
 	r.Expect(err).NotTo(HaveOccurred())
@@ -28,11 +30,9 @@ func TestZone(t *testing.T) {
 
 	// timeAnswers returns the time from the first request to the API server until peer has fetched each page by name.
 	timeAnswers := func(prefix string, count int) figure {
-		services := make([]*corev1.Service, count)
-		for i := range services {
-			services[i] = bed.EchoService(r.namespace, fmt.Sprint(prefix, "-", i), "web")
-			services[i].Spec.Ports = services[i].Spec.Ports[:1]
-			services[i].Annotations = map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
+		services := webServices(r.namespace, prefix, count)
+		for _, svc := range services {
+			svc.Annotations = map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
 		}
 		urlOf := func(svc *corev1.Service) string {
 			return fmt.Sprintf("http://%s-%s.bench.internal/", svc.Name, r.namespace)
@@ -43,6 +43,8 @@ func TestZone(t *testing.T) {
 			queue <- urlOf(svc)
 		}
 		close(queue)
+		// Asking for names that do not exist yet would take the processor from the cluster.
+		createAll(t, services...)
 		var wg sync.WaitGroup
 		for range min(count, creators) {
 			wg.Go(func() {
@@ -51,7 +53,6 @@ func TestZone(t *testing.T) {
 				}
 			})
 		}
-		createAll(t, services...)
 		wg.Wait()
 		return seconds(time.Since(start))
 	}
@@ -64,7 +65,26 @@ func TestZone(t *testing.T) {
 		timings[i] = timeAnswers(fmt.Sprint("one", i), 1)
 	}
 	r.report("One Service in a zone: until it answers by name", median(timings), "1 s")
-	r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", burst), "30 s")
+	r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst), "30 s")
+}
+
+// TestPlainServices measures the part of TestZone's time that is the cluster's own.
+func TestPlainServices(t *testing.T) {
+	r := begin(t, tailspan)
+	_, err := cluster.DeployEcho(t.Context(), r.namespace, "web")
+	r.Expect(err).NotTo(HaveOccurred())
+	start := time.Now()
+	createAll(t, webServices(r.namespace, "plain", zoneBurst)...)
+	r.report("1,000 Services that are not exposed: until all are created", seconds(time.Since(start)), "")
+}
+
+func webServices(namespace, prefix string, count int) []*corev1.Service {
+	services := make([]*corev1.Service, count)
+	for i := range services {
+		services[i] = bed.EchoService(namespace, fmt.Sprint(prefix, "-", i), "web")
+		services[i].Spec.Ports = services[i].Spec.Ports[:1]
+	}
+	return services
 }
 
 func fetchPage(ctx context.Context, url string) error {
