@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs may name an auth provider.
@@ -86,6 +87,10 @@ func main() {
 	if s.version {
 		fmt.Println("tailspan manager", version.String())
 		return
+	}
+	// Most of the heap is caches, which last. The default would keep as much again in reserve.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&s.log)))
 	klog.SetLogger(ctrl.Log)
