@@ -30,32 +30,6 @@ func (m *Manager) Table(ctx context.Context, id ID) (*routes.Table, error) {
 	return f.table, nil
 }
 
-// Each write of a table costs the manager, the API server and every proxy time for all of its routes.
-const (
-	pausePerRoute  = 250 * time.Microsecond
-	pausePerChange = 50 * time.Millisecond
-	longestPause   = 500 * time.Millisecond
-)
-
-// pauseAfter is how long to wait after a table is written. Several changes in one write tell that more are coming.
-func pauseAfter(t *routes.Table) time.Duration {
-	var changed time.Duration
-	for i := range t.Routes {
-		if t.Routes[i].Since == t.Revision {
-			changed++
-		}
-	}
-	return min(time.Duration(len(t.Routes))*pausePerRoute+max(0, changed-1)*pausePerChange, longestPause)
-}
-
-// PacedTable is Table, after a pause if the table has only just changed. A burst of changes then shares few writes.
-func (m *Manager) PacedTable(ctx context.Context, id ID) (*routes.Table, error) {
-	if f, _ := m.find(ctx, id); f != nil {
-		time.Sleep(time.Until(f.pausedUntil))
-	}
-	return m.Table(ctx, id)
-}
-
 // Owners returns the objects that a table has routes for.
 func Owners(t *routes.Table) []kube.Ref {
 	refs := make([]kube.Ref, len(t.Routes))

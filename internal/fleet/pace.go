@@ -1,0 +1,40 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/tailspan/tailspan/internal/routes"
+)
+
+// Each write of a table costs the manager, the API server and every proxy time for all of its routes.
+const (
+	pausePerRoute  = 300 * time.Microsecond
+	pausePerChange = 50 * time.Millisecond
+	// usualPause is exceeded only by a large table, and only in a burst.
+	usualPause = 500 * time.Millisecond
+)
+
+// pauseAfter is how long to wait after a table is written. Several changes in one write tell that more are coming.
+func pauseAfter(t *routes.Table) time.Duration {
+	var changed time.Duration
+	for i := range t.Routes {
+		if t.Routes[i].Since == t.Revision {
+			changed++
+		}
+	}
+	forSize := time.Duration(len(t.Routes)) * pausePerRoute
+	return min(min(forSize, usualPause)+max(0, changed-1)*pausePerChange, max(forSize, usualPause))
+}
+
+// PacedTable is Table, after a pause if the table has only just changed. A burst of changes then shares few writes.
+func (m *Manager) PacedTable(ctx context.Context, id ID) (*routes.Table, error) {
+	if f, _ := m.find(ctx, id); f != nil {
+		select {
+		case <-time.After(time.Until(f.pausedUntil)):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return m.Table(ctx, id)
+}
