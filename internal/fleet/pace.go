@@ -9,10 +9,10 @@ import (
 
 // Each write of a table costs the manager, the API server and every proxy time for all of its routes.
 const (
-	pausePerRoute  = 300 * time.Microsecond
+	pausePerRoute  = 250 * time.Microsecond
 	pausePerChange = 50 * time.Millisecond
-	// usualPause is exceeded only by a large table, and only in a burst.
-	usualPause = 500 * time.Millisecond
+	// longestPause keeps a change live within a second, whatever the table's size.
+	longestPause = 500 * time.Millisecond
 )
 
 // pauseAfter is how long to wait after a table is written. Several changes in one write tell that more are coming.
@@ -23,8 +23,7 @@ func pauseAfter(t *routes.Table) time.Duration {
 			changed++
 		}
 	}
-	forSize := time.Duration(len(t.Routes)) * pausePerRoute
-	return min(min(forSize, usualPause)+max(0, changed-1)*pausePerChange, max(forSize, usualPause))
+	return min(time.Duration(len(t.Routes))*pausePerRoute+max(0, changed-1)*pausePerChange, longestPause)
 }
 
 // PacedTable is Table, after a pause if the table has only just changed. A burst of changes then shares few writes.

@@ -13,12 +13,11 @@ func TestPauseGrowsWithSizeAndBursts(t *testing.T) {
 		want            time.Duration
 	}{
 		{0, 0, 0},
-		{10, 1, 3 * time.Millisecond},
-		{10, 3, 103 * time.Millisecond},
+		{20, 1, 5 * time.Millisecond},
+		{20, 3, 105 * time.Millisecond},
 		{1000, 1000, 500 * time.Millisecond},
 		{10000, 1, 500 * time.Millisecond},
-		{10000, 11, time.Second},
-		{10000, 500, 3 * time.Second},
+		{10000, 500, 500 * time.Millisecond},
 	} {
 		table := &routes.Table{Revision: 2, Routes: make([]routes.Route, c.routes)}
 		for i := range c.changed {
