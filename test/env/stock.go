@@ -61,7 +61,11 @@ func (s *stockProcess) run(ctx context.Context) {
 	}
 	id := string(state.Data[kubetypes.KeyDeviceID])
 	if id == "" {
-		machine := key.NewMachine()
+		// Like tailscaled, it keeps a machine key that an earlier Pod stored.
+		var machine key.MachinePrivate
+		if machine.UnmarshalText(state.Data[string(ipn.MachineKeyStateKey)]) != nil {
+			machine = key.NewMachine()
+		}
 		text, _ := machine.MarshalText()
 		if s.write(ctx, map[string][]byte{string(ipn.MachineKeyStateKey): text}) != nil {
 			return

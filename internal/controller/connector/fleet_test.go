@@ -121,14 +121,17 @@ var _ = Describe("A fleet", func() {
 		}),
 	)
 
-	It("spaces out recoveries", func() {
-		delay := e.Options.Fleet.RecoveryDelay
+	slowRecoveries := func() {
 		restart := func(d time.Duration) {
 			e.Options.Fleet.RecoveryDelay = d
 			e.RestartManager()
 		}
+		DeferCleanup(restart, e.Options.Fleet.RecoveryDelay)
 		restart(time.Hour)
-		DeferCleanup(restart, delay)
+	}
+
+	It("spaces out recoveries", func() {
+		slowRecoveries()
 		c := running("flapping", 1)
 		e.Tailnet.DeleteDevice(e.Devices("flapping")[0].ID)
 		Eventually(e.Devices).WithArguments("flapping").Should(HaveLen(1))
@@ -164,14 +167,45 @@ var _ = Describe("A fleet", func() {
 		Expect(e.Devices("laptop")).To(HaveLen(1))
 	})
 
-	It("removes a device whose Pod logged in and died before it could say so", func() {
-		c, _ := waiting("unsaid", 1)
-		machine, state := key.NewMachine(), stateOf(c)
-		text, _ := machine.MarshalText()
-		e.Update(state, func() { state.Data = map[string][]byte{"_machinekey": text} })
-		Expect(e.Tailnet.Login(e.Tailnet.NewKey("tag:k8s"), "unsaid", machine.Public())).Error().NotTo(HaveOccurred())
-		e.Delete(c)
-		Expect(e.Devices("unsaid")).To(BeEmpty())
+	Context("whose Pod logged in and died before it could say so", func() {
+		logIn := func(c *connectorv1alpha1.Connector) {
+			machine, state := key.NewMachine(), stateOf(c)
+			text, _ := machine.MarshalText()
+			e.Update(state, func() { state.Data = map[string][]byte{"_machinekey": text} })
+			Expect(e.Tailnet.Login(e.Tailnet.NewKey("tag:k8s"), c.Name+"-connector", machine.Public())).Error().NotTo(HaveOccurred())
+		}
+
+		It("removes the device", func() {
+			c, _ := waiting("unsaid", 1)
+			logIn(c)
+			e.Delete(c)
+			Expect(e.Devices("unsaid")).To(BeEmpty())
+		})
+
+		It("has one device once the Pod is back", func() {
+			c, release := waiting("back", 1)
+			logIn(c)
+			release()
+			e.ExpectReady(c)
+			Expect(e.Devices("back")).To(HaveExactElements(HaveField("Name", "back-connector.example.ts.net")))
+		})
+
+		It("gives the next Pod no new key, which would wipe its state, before the device is removed", func() {
+			slowRecoveries()
+			c := running("wiped", 1)
+			e.Node.Hold("wiped")
+			e.Tailnet.DeleteDevice(e.Devices("wiped")[0].ID)
+			Eventually(e.Tailnet.Keys).Should(HaveLen(1))
+			e.ExpectSilence()
+			keys, state := e.Tailnet.Keys(), stateOf(c)
+			e.StopManager()
+			logIn(c)
+			e.Update(state, func() { state.Data["reissue_authkey"] = []byte("x") })
+			e.Delete(&corev1.Secret{ObjectMeta: local(idOf(c).ConfigName(0))})
+			e.StartManager()
+			e.ExpectNotReady(c, "DeviceRecovering", "the next attempt")
+			Consistently(e.Tailnet.Keys).Should(Equal(keys))
+		})
 	})
 
 	It("cleans up when its ledger was lost and its finalizer was taken off", func() {
