@@ -12,6 +12,7 @@ import (
 // The bed's addresses, as test/cluster/lib.sh sets them. The IPv6 ones exist on a dual-stack cluster only.
 const (
 	NodeIP       = "192.168.100.1"
+	NodeIP6      = "fd00:100::1"
 	PodCIDR      = "10.244.0.0/24"
 	ServiceCIDR  = "10.96.0.0/16"
 	ServiceCIDR6 = "fd00:10:96::/112"

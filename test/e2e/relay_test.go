@@ -6,7 +6,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -45,6 +48,18 @@ func translatedPart(ctx context.Context, pageURL string) int64 {
 func expectTranslated(ctx context.Context, pageURL string) {
 	GinkgoHelper()
 	Eventually(ctx, translatedPart).WithArguments(pageURL).Should(BeNumerically(">", transferSize))
+}
+
+// nodeEndpoints returns a node port in each of the cluster's families.
+func nodeEndpoints(ctx context.Context, port string) []string {
+	GinkgoHelper()
+	endpoints := []string{net.JoinHostPort(bed.NodeIP, port)}
+	dualStack, err := cluster.DualStack(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	if dualStack {
+		endpoints = append(endpoints, net.JoinHostPort(bed.NodeIP6, port))
+	}
+	return endpoints
 }
 
 var _ = Describe("With no direct path to the Pods", func() {
@@ -101,13 +116,14 @@ spec: {tailscale: {wireguardPort: 41700}, staticEndpoints: {nodePort: {ports: [{
 		expectExposed(ctx, service)
 
 		By("finding the direct paths")
-		endpoints := []string{bed.NodeIP + ":30041", bed.NodeIP + ":30042"}
-		Expect(router.Status.Devices).To(HaveExactElements(HaveField("StaticEndpoints", HaveExactElements(BeElementOf(endpoints)))))
-		if router.Status.Devices[0].StaticEndpoints[0] != endpoints[0] {
-			endpoints[0], endpoints[1] = endpoints[1], endpoints[0]
+		endpoints := [][]string{nodeEndpoints(ctx, "30041"), nodeEndpoints(ctx, "30042")}
+		Expect(router.Status.Devices).To(HaveExactElements(HaveField("StaticEndpoints", BeElementOf(endpoints))))
+		if !slices.Equal(router.Status.Devices[0].StaticEndpoints, endpoints[0]) {
+			slices.Reverse(endpoints)
 		}
-		Eventually(ctx, pathTo).WithArguments("pinned-connector").Should(ContainSubstring("via " + endpoints[0] + " "))
-		Eventually(ctx, pathTo).WithArguments("pinned").Should(ContainSubstring("via " + endpoints[1] + " "))
+		for i, hostname := range []string{"pinned-connector", "pinned"} {
+			Eventually(ctx, pathTo).WithArguments(hostname).Should(WithTransform(strings.Fields, ContainElement(BeElementOf(endpoints[i]))))
+		}
 		By("downloading over them")
 		for _, url := range []string{web.URL(), urlOf("pinned")} {
 			expectPage(ctx, peer, url)
