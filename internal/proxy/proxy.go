@@ -118,9 +118,7 @@ func (p *Proxy) Run(stop context.Context) error {
 	defer p.node.close()
 	p.flows, p.gauges = flow.NewTracker(p.config.Metrics), newGauges(p.config.Metrics)
 	defer p.flows.Keep(&routes.Table{})
-	if p.config.MemoryLimit > 0 {
-		go memory.NewGuard(p.config.MemoryLimit, p.node.stack, p.flows, p.config.Metrics, p.config.Log).Run(ctx)
-	}
+	go memory.NewGuard(p.config.MemoryLimit, p.node.stack, p.flows, p.config.Metrics, p.config.Log).Run(ctx)
 	env := plane.Env{
 		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
 		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,

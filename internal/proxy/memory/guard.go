@@ -48,7 +48,7 @@ type Guard struct {
 	log         logr.Logger
 }
 
-// NewGuard returns a guard that has not started. The limit is in bytes.
+// NewGuard returns a guard that has not started. The limit is in bytes; with none, the guard only exports its metric.
 func NewGuard(limit int64, network *stack.Stack, flows *flow.Tracker, registry prometheus.Registerer, log logr.Logger) *Guard {
 	g := &Guard{limit: limit, flows: flows, buffers: newBuffers(network), log: log}
 	g.resets = prometheus.NewCounter(prometheus.CounterOpts{
@@ -60,7 +60,7 @@ func NewGuard(limit int64, network *stack.Stack, flows *flow.Tracker, registry p
 
 // Run guards until ctx ends.
 func (g *Guard) Run(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(tick) {
+	for ; g.limit > 0 && ctx.Err() == nil; time.Sleep(tick) {
 		g.step(used() * 100 / g.limit)
 	}
 }
