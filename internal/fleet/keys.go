@@ -44,11 +44,9 @@ func (f *fleet) authKey(ctx context.Context, p *plan, r *replica) (tailnet.Key, 
 		}
 		memory.key = keyIn(config)
 	}
-	if rec.KeyID != "" && memory.key.ID == rec.KeyID && time.Until(rec.KeyExpires) > keyMargin {
-		return memory.key, nil
-	}
-	if r.state.wantsKey {
-		// A new key makes the stock image wipe its machine key, by which recovery finds a device that was never reported.
+	usable := rec.KeyID != "" && memory.key.ID == rec.KeyID && time.Until(rec.KeyExpires) > keyMargin
+	// A new key makes the stock image wipe its machine key, by which recovery finds a device that was never reported.
+	if usable || r.state.wantsKey {
 		return memory.key, nil
 	}
 	return f.issueKey(ctx, p, r.index)

@@ -29,6 +29,13 @@ func pathTo(ctx context.Context, hostname string) (string, error) {
 	return peer.Run(ctx, "tailscale", "ping", "--c=1", "--until-direct=false", hostname)
 }
 
+// routeTaken is the word after "via" in a ping's answer.
+func routeTaken(answer string) string {
+	_, rest, _ := strings.Cut(answer, " via ")
+	route, _, _ := strings.Cut(rest, " ")
+	return route
+}
+
 // translatedPart downloads transferSize bytes to peer, and returns how many bytes reached it through Services meanwhile.
 func translatedPart(ctx context.Context, pageURL string) int64 {
 	GinkgoHelper()
@@ -122,7 +129,7 @@ spec: {tailscale: {wireguardPort: 41700}, staticEndpoints: {nodePort: {ports: [{
 			slices.Reverse(endpoints)
 		}
 		for i, hostname := range []string{"pinned-connector", "pinned"} {
-			Eventually(ctx, pathTo).WithArguments(hostname).Should(WithTransform(strings.Fields, ContainElement(BeElementOf(endpoints[i]))))
+			Eventually(ctx, pathTo).WithArguments(hostname).Should(WithTransform(routeTaken, BeElementOf(endpoints[i])))
 		}
 		By("downloading over them")
 		for _, url := range []string{web.URL(), urlOf("pinned")} {
