@@ -44,7 +44,7 @@ func (f *fleet) loadTable(ctx context.Context) error {
 		return nil
 	}
 	var readErr error
-	table, shards, err := readTable(f.id, func(name string) (*corev1.ConfigMap, error) {
+	table, layout, err := readTable(f.id, func(name string) (*corev1.ConfigMap, error) {
 		cm, err := kube.Find[corev1.ConfigMap](ctx, f.Live, f.Namespace, name)
 		readErr = errors.Join(readErr, err)
 		return cm, err
@@ -55,19 +55,20 @@ func (f *fleet) loadTable(ctx context.Context) error {
 	if err != nil {
 		logf.FromContext(ctx).Error(err, "The stored route table is damaged; rebuilding what is lost")
 	}
-	f.table, f.stored = table, routes.Stored{Shards: shards}
+	f.table, f.stored = table, routes.Stored{Layout: layout}
 	return nil
 }
 
 // readTable returns as much of a stored table as is intact, and what is wrong with the rest.
-func readTable(id ID, get func(name string) (*corev1.ConfigMap, error)) (*routes.Table, []routes.ShardRef, error) {
+func readTable(id ID, get func(name string) (*corev1.ConfigMap, error)) (*routes.Table, routes.Layout, error) {
+	var layout routes.Layout
 	cm, err := get(routes.HeadName(id.Name()))
 	if cm == nil {
-		return &routes.Table{}, nil, err
+		return &routes.Table{}, layout, err
 	}
 	head, err := routes.DecodeHead([]byte(cm.Data[routes.DataKey]))
 	if err != nil {
-		return &routes.Table{}, nil, err
+		return &routes.Table{}, layout, err
 	}
 	var damage error
 	table, _ := head.Assemble(func(ref routes.ShardRef) ([]routes.Route, error) {
@@ -77,9 +78,10 @@ func readTable(id ID, get func(name string) (*corev1.ConfigMap, error)) (*routes
 			shard, err = routes.DecodeShard(ref, []byte(cm.Data[routes.DataKey]))
 		}
 		damage = errors.Join(damage, err)
+		layout.Add(ref, shard)
 		return shard, nil
 	})
-	return table, head.Shards, damage
+	return table, layout, damage
 }
 
 // WriteTable stores the fleet's table, if it differs from the stored one, and returns it with its revisions.
@@ -96,7 +98,7 @@ func (m *Manager) WriteTable(
 	}
 	next, stored := f.table.Next(settings, content, time.Now()), f.stored
 	if next != f.table || stored.Head == nil {
-		if stored, err = routes.Encode(id.Name(), next, f.stored.Shards); err != nil {
+		if stored, err = routes.Encode(id.Name(), next, f.stored.Layout); err != nil {
 			return f.table, condition.Failure(ReasonTableFull, "%v; move some routes to another pool", err)
 		}
 	}

@@ -18,7 +18,7 @@ func FuzzTable(f *testing.F) {
 		{ID: "EgressTarget/a/c",
 			Egress: &routes.Egress{Target: "db", Ports: []routes.EgressPort{{Protocol: routes.UDP, Port: 53, Listen: 10000}}}},
 	}, time.Unix(1, 0))
-	stored, err := routes.Encode("fleet", seed, nil)
+	stored, err := routes.Encode("fleet", seed, routes.Layout{})
 	if err != nil {
 		f.Fatal(err)
 	}
@@ -46,7 +46,7 @@ func storeAgain(data []byte) (routes.Stored, error) {
 	if err != nil {
 		return routes.Stored{}, err
 	}
-	return routes.Encode("fleet", table, nil)
+	return routes.Encode("fleet", table, routes.Layout{})
 }
 
 // FuzzAck checks that a Pod, which writes its own acknowledgement, cannot make it cover a route that it has not seen,

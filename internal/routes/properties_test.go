@@ -82,11 +82,11 @@ func (c configMaps) holds(table *Table) bool {
 // A table of any size reads back whole, and a writer that stops before the head leaves the old one whole.
 func TestSharding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var shards []ShardRef
+		var layout Layout
 		table, content, objects := &Table{}, map[string]Route{}, configMaps{}
 		for step := range 5 {
 			next := table.Next(Settings{}, edit(t, content, 40<<10, 10, 150<<10), time.Time{})
-			stored, err := Encode(testFleet, next, shards)
+			stored, err := Encode(testFleet, next, layout)
 			if err != nil || len(stored.Head) > MaxObjectBytes {
 				t.Fatalf("the head has %d bytes: %v", len(stored.Head), err)
 			}
@@ -101,7 +101,7 @@ func TestSharding(t *testing.T) {
 			if objects[HeadName(testFleet)] = stored.Head; !objects.holds(next) {
 				t.Fatalf("the table does not read back")
 			}
-			table, shards = next, stored.Shards
+			table, layout = next, stored.Layout
 		}
 	})
 }
@@ -112,29 +112,64 @@ func TestOneChangeRewritesOneShard(t *testing.T) {
 		content[i] = sized(fmt.Sprint("route-", i), "a", 3<<10)
 	}
 	table := new(Table).Next(Settings{}, content, time.Time{})
-	before, _ := Encode(testFleet, table, nil)
+	before, _ := Encode(testFleet, table, Layout{})
 	rapid.Check(t, func(t *rapid.T) {
 		changed, i := slices.Clone(content), rapid.IntRange(0, len(content)-1).Draw(t, "route")
 		changed[i] = sized(changed[i].ID, "b", rapid.IntRange(1, 6<<10).Draw(t, "size"))
-		after, err := Encode(testFleet, table.Next(Settings{}, changed, time.Time{}), before.Shards)
-		rewritten := slices.DeleteFunc(after.Shards, func(ref ShardRef) bool { return slices.Contains(before.Shards, ref) })
-		if err != nil || len(before.Shards) < 2 || len(rewritten) != 1 {
-			t.Fatalf("%d of %d shards are rewritten: %v", len(rewritten), len(before.Shards), err)
+		after, err := Encode(testFleet, table.Next(Settings{}, changed, time.Time{}), before.Layout)
+		if count, _ := rewritten(before, after); err != nil || len(before.Shards) < 2 || count != 1 {
+			t.Fatalf("%d of %d shards are rewritten: %v", count, len(before.Shards), err)
 		}
 	})
 }
 
-// Routes of which a shard holds only one fill every shard, whatever their hashes, and one more does not fit.
+// rewritten returns how many shards a write stores, and their size.
+func rewritten(before, after Stored) (count, bytes int) {
+	for i, ref := range after.Shards {
+		if !slices.Contains(before.Shards, ref) {
+			count, bytes = count+1, bytes+len(after.Data[i])
+		}
+	}
+	return count, bytes
+}
+
+// A burst of new routes rewrites a small part of a large table, also for a writer that has only read the table.
+func TestBurstRewritesLittle(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		content := make([]Route, rapid.IntRange(1000, 3000).Draw(t, "routes"))
+		for i := range content {
+			content[i] = sized(fmt.Sprint("route-", i), "a", 300)
+		}
+		table := new(Table).Next(Settings{}, content, time.Time{})
+		before, _ := Encode(testFleet, table, Layout{})
+		var read Layout
+		for i, ref := range before.Shards {
+			shard, _ := DecodeShard(ref, before.Data[i])
+			read.Add(ref, shard)
+		}
+		for _, i := range rapid.SliceOfNDistinct(rapid.IntRange(0, 999), 20, 40, rapid.ID).Draw(t, "new") {
+			content = append(content, sized(fmt.Sprint("route-", i, "-new"), "a", 300))
+		}
+		for _, layout := range []Layout{before.Layout, read} {
+			after, err := Encode(testFleet, table.Next(Settings{}, content, time.Time{}), layout)
+			if count, bytes := rewritten(before, after); err != nil || count == 0 || count > 2 || bytes > 4*shardTargetBytes {
+				t.Fatalf("%d of %d shards are rewritten, with %d bytes: %v", count, len(after.Shards), bytes, err)
+			}
+		}
+	})
+}
+
+// Routes of which a shard holds only one fill every shard, and one more does not fit.
 func TestFullTable(t *testing.T) {
 	table := &Table{}
 	for i := range MaxShards + 1 {
 		table.Routes = append(table.Routes, sized(fmt.Sprintf("route-%02d", i), "a", MaxObjectBytes/2))
 	}
-	if _, err := Encode(testFleet, table, nil); !errors.Is(err, ErrTooLarge) {
+	if _, err := Encode(testFleet, table, Layout{}); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("%d routes: got %v, want ErrTooLarge", len(table.Routes), err)
 	}
 	table.Routes = table.Routes[1:]
-	stored, err := Encode(testFleet, table, nil)
+	stored, err := Encode(testFleet, table, Layout{})
 	empty := func(shard []byte) bool { return len(shard) < MaxObjectBytes/2 }
 	if err != nil || len(stored.Data) != MaxShards || slices.ContainsFunc(stored.Data, empty) {
 		t.Errorf("%d routes do not take a shard each: %v", len(table.Routes), err)

@@ -3,7 +3,6 @@ package routes
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ const (
 	MaxObjectBytes = 900 << 10
 
 	// Small shards keep the write for one changed route small.
-	shardTargetBytes = 128 << 10
+	shardTargetBytes = 32 << 10
 )
 
 // ErrTooLarge means that the routes do not fit in MaxShards objects.
@@ -47,9 +46,9 @@ type ShardRef struct {
 // Stored is a table in its stored form.
 type Stored struct {
 	Head []byte
-	// Shards and Data run in parallel.
-	Shards []ShardRef
-	Data   [][]byte
+	Layout
+	// Data runs in parallel with Shards.
+	Data [][]byte
 }
 
 // HeadName returns the name of a fleet's head ConfigMap.
@@ -69,7 +68,7 @@ func slotName(fleet string, shard int, slot rune) string {
 }
 
 // Encode lays a table out so that it can be written without touching the shards in current that change.
-func Encode(fleet string, t *Table, current []ShardRef) (Stored, error) {
+func Encode(fleet string, t *Table, current Layout) (Stored, error) {
 	encoded := make([][]byte, len(t.Routes))
 	total := 0
 	for i := range t.Routes {
@@ -79,49 +78,17 @@ func Encode(fleet string, t *Table, current []ShardRef) (Stored, error) {
 	head := Head{Version: FormatVersion, Table: *t}
 	var out Stored
 	if total > shardTargetBytes {
-		head.Routes = nil
-		count := 2
-		for count < MaxShards && total > count*shardTargetBytes {
-			count *= 2
-		}
-		data, err := split(t.Routes, encoded, count)
-		if err != nil {
+		var err error
+		if out.Data, out.homes, err = pack(t.Routes, encoded, current.homes, total); err != nil {
 			return Stored{}, err
 		}
-		out.Data, out.Shards = data, place(fleet, data, current)
-		head.Shards = out.Shards
+		out.Shards = place(fleet, out.Data, current.Shards)
+		head.Routes, head.Shards = nil, out.Shards
 	}
 	if out.Head = mustJSON(head); len(out.Head) > MaxObjectBytes {
 		return Stored{}, ErrTooLarge
 	}
 	return out, nil
-}
-
-// split spreads routes by the hash of their ID, so that a change to one rewrites one shard.
-// A route whose shard is full goes to the next with room.
-func split(routes []Route, encoded [][]byte, count int) ([][]byte, error) {
-	data := make([][]byte, count)
-	for i := range data {
-		data[i] = []byte{'['}
-	}
-	for i, route := range routes {
-		sum := sha256.Sum256([]byte(route.ID))
-		shard := int(binary.BigEndian.Uint16(sum[:])) % count
-		for tried := 1; len(data[shard])+len(encoded[i])+2 > MaxObjectBytes; tried++ {
-			if tried == count {
-				return nil, ErrTooLarge
-			}
-			shard = (shard + 1) % count
-		}
-		if len(data[shard]) > 1 {
-			data[shard] = append(data[shard], ',')
-		}
-		data[shard] = append(data[shard], encoded[i]...)
-	}
-	for i := range data {
-		data[i] = append(data[i], ']')
-	}
-	return data, nil
 }
 
 func place(fleet string, data [][]byte, current []ShardRef) []ShardRef {
