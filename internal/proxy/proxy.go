@@ -120,11 +120,16 @@ func (p *Proxy) Run(stop context.Context) error {
 	defer p.flows.Keep(&routes.Table{})
 	go memory.NewGuard(p.config.MemoryLimit, p.node.stack, p.flows, p.config.Metrics, p.config.Log).Run(ctx)
 	env := plane.Env{
-		Node: p.node.server, Local: p.node.local, Flows: p.flows, DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
+		Node: p.node.server, Local: p.node.local, Stack: p.node.stack, Flows: p.flows,
+		DialCluster: p.config.DialCluster, ListenHost: p.config.ListenHost,
 		Refresh: p.refresh, Kube: p.config.Kube, Namespace: p.config.Namespace, Fleet: p.config.Fleet,
 		Replica: p.config.StateSecret, ACME: p.config.ACME, Metrics: p.config.Metrics, Log: p.config.Log,
 	}
-	p.planes = []plane.Plane{ingress.New(env), egress.New(env)}
+	inbound, err := ingress.New(env)
+	if err != nil {
+		return err
+	}
+	p.planes = []plane.Plane{inbound, egress.New(env)}
 	defer func() {
 		for _, pl := range p.planes {
 			pl.Close()

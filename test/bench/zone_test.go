@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -32,7 +33,7 @@ func TestZone(t *testing.T) {
 	timeAnswers := func(prefix string, count int) figure {
 		services := webServices(r.namespace, prefix, count)
 		for _, svc := range services {
-			svc.Annotations = map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
+			svc.Annotations = inZone()
 		}
 		urlOf := func(svc *corev1.Service) string {
 			return fmt.Sprintf("http://%s-%s.bench.internal/", svc.Name, r.namespace)
@@ -65,7 +66,27 @@ func TestZone(t *testing.T) {
 		timings[i] = timeAnswers(fmt.Sprint("one", i), 1)
 	}
 	r.report("One Service in a zone: until it answers by name", median(timings), "1 s")
+	reportConnections := r.zoneConnections()
+	reportConnections("a few")
 	r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst), "30 s")
+	reportConnections("1,000")
+}
+
+func inZone() map[string]string {
+	return map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
+}
+
+// zoneConnections exposes one more Service, and returns a function that shows what the zone's other addresses cost it.
+func (r *run) zoneConnections() func(inUse string) {
+	svc := bed.EchoService(r.namespace, "busy", "web")
+	svc.Annotations = inZone()
+	timeServices(r.T, "TailscaleIngressSvcConfigured", svc)
+	addresses, err := cluster.Peer.Lookup(r.Context(), "ip4", fmt.Sprintf("busy-%s.bench.internal", r.namespace))
+	r.Expect(err).NotTo(HaveOccurred())
+	return func(inUse string) {
+		rate, _ := r.connect(cluster.Peer, netip.AddrPortFrom(addresses[0], echo.EchoPort).String())
+		r.report("Zone with "+inUse+" addresses in use: new connections", number("%.0f/s", rate), "")
+	}
 }
 
 // TestPlainServices measures the part of TestZone's time that is the cluster's own.

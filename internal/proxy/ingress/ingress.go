@@ -49,6 +49,7 @@ type Plane struct {
 	services services
 	web      *web
 	linger   *linger
+	clients  *clients
 
 	nameserver atomic.Pointer[nameserver]
 	dnsClients atomic.Int64
@@ -71,10 +72,15 @@ type advertisement struct {
 }
 
 // New returns a plane that serves nothing yet.
-func New(env plane.Env) *Plane {
-	p := &Plane{env: env, web: newWeb(env), linger: newLinger(), udp: map[netip.AddrPort]net.Listener{}}
+func New(env plane.Env) (*Plane, error) {
+	clients, err := newClients(env.Stack, maxClients)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plane{env: env, web: newWeb(env), linger: newLinger(), clients: clients, udp: map[netip.AddrPort]net.Listener{}}
 	p.sockets.Store(&sockets{})
-	env.Node.RegisterFallbackTCPHandler(func(_, dst netip.AddrPort) (func(net.Conn), bool) {
+	env.Node.RegisterFallbackTCPHandler(func(src, dst netip.AddrPort) (func(net.Conn), bool) {
+		p.clients.seen(src.Addr())
 		all := *p.sockets.Load()
 		h := all[socket{routes.TCP, dst}]
 		if h == nil {
@@ -88,7 +94,7 @@ func New(env plane.Env) *Plane {
 			p.linger.hold(dst.Addr())
 		}, true
 	})
-	return p
+	return p, nil
 }
 
 // Apply implements plane.Plane.
@@ -214,6 +220,8 @@ func (p *Plane) acceptUDP(listener net.Listener, key socket) {
 			return
 		}
 		if h := (*p.sockets.Load())[key]; h != nil {
+			client, _ := conn.RemoteAddr().(*net.UDPAddr)
+			p.clients.seen(client.AddrPort().Addr())
 			go h(conn)
 		} else {
 			_ = conn.Close()

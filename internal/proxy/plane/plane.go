@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"tailscale.com/client/local"
 	"tailscale.com/ipn/ipnstate"
@@ -24,6 +25,8 @@ type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 type Env struct {
 	Node  *tsnet.Server
 	Local *local.Client
+	// Stack is Node's own.
+	Stack *stack.Stack
 	Flows *flow.Tracker
 	// DialCluster connects on the Pod's own network.
 	DialCluster Dialer
