@@ -8,14 +8,26 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tailspan/tailspan/internal/kube"
 )
 
+// Objects hear of their outcomes after users' changes have been posted, and those that have just changed hear first.
+// So a new route does not wait for the status writes of thousands of others.
+const (
+	// AnswerPriority is that of an outcome within awaited of the wish.
+	AnswerPriority = -1
+	newsPriority   = -2
+	awaited        = 10 * time.Second
+)
+
 // Board connects objects that want a W to sites of type S that answer with an O.
 type Board[S comparable, W, O any] struct {
+	// Covers reports whether a posted wish will do for a new one. The default takes only an equal one.
+	Covers   func(posted, want *W) bool
 	wakeSite func(S)
 
 	mu      sync.Mutex
@@ -27,6 +39,7 @@ type Board[S comparable, W, O any] struct {
 type post[W, O any] struct {
 	// want is nil until the object has been heard from, and after it has left.
 	want    *W
+	posted  time.Time
 	left    bool
 	outcome *O
 }
@@ -42,6 +55,7 @@ type Entry[W any] struct {
 // New returns a board that calls wakeSite when a site has work.
 func New[S comparable, W, O any](wakeSite func(S)) *Board[S, W, O] {
 	return &Board[S, W, O]{
+		Covers:   func(posted, want *W) bool { return reflect.DeepEqual(posted, want) },
 		wakeSite: wakeSite,
 		objects:  map[string]*kube.Waker[reconcile.Request]{},
 		sites:    map[S]map[kube.Ref]*post[W, O]{},
@@ -71,8 +85,8 @@ func (b *Board[S, W, O]) Post(ref kube.Ref, site S, want W) *O {
 	defer b.mu.Unlock()
 	b.leaveLocked(ref, &site)
 	p := b.postLocked(site, ref)
-	if p.want == nil || !reflect.DeepEqual(*p.want, want) {
-		*p = post[W, O]{want: &want}
+	if p.want == nil || !b.Covers(p.want, &want) {
+		*p = post[W, O]{want: &want, posted: time.Now()}
 		b.wakeSite(site)
 	}
 	return p.outcome
@@ -161,5 +175,9 @@ func (b *Board[S, W, O]) Answer(site S, entry Entry[W], outcome O) {
 		return
 	}
 	p.outcome = &outcome
-	b.sourceLocked(entry.Ref.Kind).Wake(reconcile.Request{NamespacedName: entry.Ref.Key()})
+	priority := newsPriority
+	if time.Since(p.posted) < awaited {
+		priority = AnswerPriority
+	}
+	b.sourceLocked(entry.Ref.Kind).WakeAt(priority, reconcile.Request{NamespacedName: entry.Ref.Key()})
 }

@@ -5,6 +5,7 @@ package expose
 import (
 	"maps"
 	"net/netip"
+	"reflect"
 
 	"github.com/tailspan/tailspan/api/common"
 	"github.com/tailspan/tailspan/internal/condition"
@@ -26,6 +27,15 @@ type Exposure struct {
 // Ingress returns the part of the object's route that is the same in every mode.
 func (e *Exposure) Ingress() *routes.Ingress {
 	return &routes.Ingress{Ports: e.Ports, Web: e.Web, Early: e.Early}
+}
+
+// covers takes the end of the early backends for no change, since they lapse by themselves.
+func (e *Exposure) covers(want *Exposure) bool {
+	posted := *e
+	if want.Early == nil {
+		posted.Early = nil
+	}
+	return reflect.DeepEqual(&posted, want)
 }
 
 // Keys returns the key pairs of all the entries.

@@ -31,7 +31,9 @@ type Entry = board.Entry[Exposure]
 
 // NewHub returns an empty hub.
 func NewHub(fleets *fleet.Manager) *Hub {
-	return &Hub{Board: board.New[fleet.ID, Exposure, Outcome](fleets.Wake), fleets: fleets}
+	h := &Hub{Board: board.New[fleet.ID, Exposure, Outcome](fleets.Wake), fleets: fleets}
+	h.Covers = (*Exposure).covers
+	return h
 }
 
 // PoolID returns the fleet of the named pool.

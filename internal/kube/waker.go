@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 )
 
 // Waker is a controller source that other code can add requests to without blocking, even before it starts.
@@ -27,14 +28,20 @@ func (w *Waker[R]) Start(_ context.Context, queue workqueue.TypedRateLimitingInt
 }
 
 // Wake queues a request.
-func (w *Waker[R]) Wake(request R) {
+func (w *Waker[R]) Wake(request R) { w.WakeAt(0, request) }
+
+// WakeAt queues a request with a priority. Higher ones go first, and a change to an object has 0.
+func (w *Waker[R]) WakeAt(priority int, request R) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.queue == nil {
+	switch queue := w.queue.(type) {
+	case nil:
 		w.early = append(w.early, request)
-		return
+	case priorityqueue.PriorityQueue[R]:
+		queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, request)
+	default:
+		queue.Add(request)
 	}
-	w.queue.Add(request)
 }
 
 // String names the source in the controller's log.

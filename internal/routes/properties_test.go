@@ -106,6 +106,39 @@ func TestSharding(t *testing.T) {
 	})
 }
 
+// A stored table may have its routes in any shards, of any size. It opens whole, and stays whole through the next write.
+func TestAnyLayoutOpens(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		content := map[string]Route{}
+		table := new(Table).Next(Settings{}, edit(t, content, 40<<10, 10, 100<<10), time.Time{})
+		shards := make([][]Route, rapid.IntRange(1, MaxShards).Draw(t, "shards"))
+		for _, route := range table.Routes {
+			i := rapid.IntRange(0, len(shards)-1).Draw(t, "shard")
+			shards[i] = append(shards[i], route)
+		}
+		var layout Layout
+		objects := configMaps{}
+		for i, shard := range shards {
+			name := slotName(testFleet, i, rapid.SampledFrom([]rune("ab")).Draw(t, "slot"))
+			objects[name] = mustJSON(shard)
+			layout.Add(ShardRef{Name: name, Digest: Digest(objects[name])}, shard)
+		}
+		objects[HeadName(testFleet)] = mustJSON(Head{Version: 1, Table: Table{Revision: table.Revision}, Shards: layout.Shards})
+
+		next := table.Next(Settings{}, edit(t, content, 40<<10, 10), time.Time{})
+		stored, err := Encode(testFleet, next, layout)
+		for i, ref := range stored.Shards {
+			objects[ref.Name] = stored.Data[i]
+		}
+		if err != nil || !objects.holds(table) {
+			t.Fatalf("the stored table does not open whole: %v", err)
+		}
+		if objects[HeadName(testFleet)] = stored.Head; !objects.holds(next) {
+			t.Fatalf("the next table does not read back")
+		}
+	})
+}
+
 func TestOneChangeRewritesOneShard(t *testing.T) {
 	content := make([]Route, 100)
 	for i := range content {

@@ -20,7 +20,13 @@ import (
 const zonePool = `{apiVersion: ingress.tailspan.dev/v1alpha1, kind: IngressPool, metadata: {name: bench-zone},
   spec: {replicas: 2, zone: {domain: bench.internal, cidrs: [10.200.0.0/21]}}}`
 
-const zoneBurst = 1000
+const sparePool = `{apiVersion: ingress.tailspan.dev/v1alpha1, kind: IngressPool, metadata: {name: bench-spare},
+  spec: {replicas: 1, zone: {domain: spare.internal, cidrs: [10.201.0.0/24]}}}`
+
+const (
+	zoneBurst = 1000
+	zoneReady = "TailscaleIngressSvcConfigured"
+)
 
 func TestZone(t *testing.T) {
 	const tries = 12
@@ -33,7 +39,7 @@ func TestZone(t *testing.T) {
 	timeAnswers := func(prefix string, count int) figure {
 		services := webServices(r.namespace, prefix, count)
 		for _, svc := range services {
-			svc.Annotations = inZone()
+			svc.Annotations = onPool("bench-zone")
 		}
 		urlOf := func(svc *corev1.Service) string {
 			return fmt.Sprintf("http://%s-%s.bench.internal/", svc.Name, r.namespace)
@@ -70,17 +76,30 @@ func TestZone(t *testing.T) {
 	reportConnections("a few")
 	r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst), "30 s")
 	reportConnections("1,000")
+	r.report("One Service while 1,000 others lose their pool: until it is Ready", r.timeBehindBacklog(), "1 s")
 }
 
-func inZone() map[string]string {
-	return map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": "bench-zone"}
+// timeBehindBacklog deletes the full pool, and times a Service on another while the manager reports the loss.
+func (r *run) timeBehindBacklog() figure {
+	install(r.T, manifest{yaml: sparePool, ready: "Ready"})
+	// The manager puts first the Services that have changed in the last ten seconds.
+	time.Sleep(10 * time.Second)
+	r.Expect(cluster.Kubectl(r.Context(), "delete", "ingresspool", "bench-zone", "--wait=false")).Error().NotTo(HaveOccurred())
+	time.Sleep(time.Second)
+	svc := webServices(r.namespace, "late", 1)[0]
+	svc.Annotations = onPool("bench-spare")
+	return seconds(timeServices(r.T, zoneReady, svc))
+}
+
+func onPool(name string) map[string]string {
+	return map[string]string{"tailscale.com/expose": "true", "tailscale.com/proxy-group": name}
 }
 
 // zoneConnections exposes one more Service, and returns a function that shows what the zone's other addresses cost it.
 func (r *run) zoneConnections() func(inUse string) {
 	svc := bed.EchoService(r.namespace, "busy", "web")
-	svc.Annotations = inZone()
-	timeServices(r.T, "TailscaleIngressSvcConfigured", svc)
+	svc.Annotations = onPool("bench-zone")
+	timeServices(r.T, zoneReady, svc)
 	addresses, err := cluster.Peer.Lookup(r.Context(), "ip4", fmt.Sprintf("busy-%s.bench.internal", r.namespace))
 	r.Expect(err).NotTo(HaveOccurred())
 	return func(inUse string) {

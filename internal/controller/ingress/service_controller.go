@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/tailspan/tailspan/internal/annotation"
+	"github.com/tailspan/tailspan/internal/board"
 	"github.com/tailspan/tailspan/internal/condition"
 	"github.com/tailspan/tailspan/internal/expose"
 	"github.com/tailspan/tailspan/internal/fleet"
@@ -60,7 +61,7 @@ func (r *serviceReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 		return ctrl.Result{}, kube.PatchStatus(ctx, r.fleets.Client, svc, before)
 	}
 	// This is read first, so that a grace that ends meanwhile still brings another reconcile.
-	result := ctrl.Result{RequeueAfter: graceLeft(svc)}
+	result := ctrl.Result{RequeueAfter: graceLeft(svc), Priority: new(board.AnswerPriority)}
 	if err := r.expose(ctx, ref, svc); err != nil {
 		return ctrl.Result{}, err
 	}

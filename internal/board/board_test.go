@@ -1,0 +1,37 @@
+package board
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tailspan/tailspan/internal/kube"
+)
+
+func TestChangesGoBeforeNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, b := NewWithT(t), New[string, int, int](func(string) {})
+		queue := priorityqueue.New[reconcile.Request]("")
+		defer queue.ShutDown()
+		g.Expect(b.Source("Service").Start(t.Context(), queue)).To(Succeed())
+		ref := func(name string) kube.Ref { return kube.Ref{Kind: "Service", Name: name} }
+
+		b.Post(ref("a-settled"), "pool", 1)
+		time.Sleep(awaited)
+		b.Post(ref("b-waiting"), "pool", 1)
+		for _, entry := range b.Entries("pool", nil) {
+			b.Answer("pool", entry, 1)
+		}
+		queue.Add(reconcile.Request{NamespacedName: ref("c-edited").Key()})
+		synctest.Wait()
+
+		for _, name := range []string{"c-edited", "b-waiting", "a-settled"} {
+			next, _ := queue.Get()
+			g.Expect(next.Name).To(Equal(name))
+		}
+	})
+}
