@@ -169,9 +169,10 @@ func rewritten(before, after Stored) (count, bytes int) {
 // A burst of new routes rewrites a small part of a large table, also for a writer that has only read the table.
 func TestBurstRewritesLittle(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		content := make([]Route, rapid.IntRange(1000, 3000).Draw(t, "routes"))
-		for i := range content {
-			content[i] = sized(fmt.Sprint("route-", i), "a", 300)
+		count := rapid.IntRange(1000, 3000).Draw(t, "routes")
+		content := make([]Route, 0, count)
+		for i := range count {
+			content = append(content, sized(fmt.Sprint("route-", i), "a", 300))
 		}
 		table := new(Table).Next(Settings{}, content, time.Time{})
 		before, _ := Encode(testFleet, table, Layout{})
@@ -185,8 +186,8 @@ func TestBurstRewritesLittle(t *testing.T) {
 		}
 		for _, layout := range []Layout{before.Layout, read} {
 			after, err := Encode(testFleet, table.Next(Settings{}, content, time.Time{}), layout)
-			if count, bytes := rewritten(before, after); err != nil || count == 0 || count > 2 || bytes > 4*shardTargetBytes {
-				t.Fatalf("%d of %d shards are rewritten, with %d bytes: %v", count, len(after.Shards), bytes, err)
+			if shards, bytes := rewritten(before, after); err != nil || shards == 0 || shards > 2 || bytes > 4*shardTargetBytes {
+				t.Fatalf("%d of %d shards are rewritten, with %d bytes: %v", shards, len(after.Shards), bytes, err)
 			}
 		}
 	})

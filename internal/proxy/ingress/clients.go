@@ -52,7 +52,8 @@ func (c *clients) seen(client netip.Addr) {
 		return
 	}
 	const temporary, readOnly = true, false
-	if entry := c.addresses.AcquireAssignedAddress(tcpip.AddrFrom4(client.As4()), temporary, stack.NeverPrimaryEndpoint, readOnly); entry != nil {
+	entry := c.addresses.AcquireAssignedAddress(tcpip.AddrFrom4(client.As4()), temporary, stack.NeverPrimaryEndpoint, readOnly)
+	if entry != nil {
 		c.recent.Add(client, entry)
 	}
 }
