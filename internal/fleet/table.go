@@ -97,14 +97,15 @@ func (m *Manager) WriteTable(
 		return &routes.Table{}, err
 	}
 	next, stored := f.table.Next(settings, content, time.Now()), f.stored
-	if next != f.table || stored.Head == nil {
+	anew := next != f.table || stored.Head == nil
+	if anew {
 		if stored, err = routes.Encode(id.Name(), next, f.stored.Layout); err != nil {
 			return f.table, condition.Failure(ReasonTableFull, "%v; move some routes to another pool", err)
 		}
 	}
 	if err := f.storeTable(ctx, stored); err != nil {
 		// The head may have been written all the same, and the next write must avoid the slots that it lists.
-		if next != f.table {
+		if anew {
 			f.table = nil
 			if f.loadTable(ctx) != nil {
 				return &routes.Table{}, err
