@@ -15,8 +15,8 @@ import (
 	"github.com/tailspan/tailspan/internal/kube"
 )
 
-// Objects hear of their outcomes after users' changes have been posted, and those that have just changed hear first.
-// So a new route does not wait for the status writes of thousands of others.
+// Outcomes that only change status wait until users' changes have been posted, and objects that have just changed hear
+// first. So a new route does not wait for the status writes of thousands of others.
 const (
 	// AnswerPriority is that of an outcome within awaited of the wish.
 	AnswerPriority = -1
@@ -27,7 +27,10 @@ const (
 // Board connects objects that want a W to sites of type S that answer with an O.
 type Board[S comparable, W, O any] struct {
 	// Covers reports whether a posted wish will do for a new one. The default takes only an equal one.
-	Covers   func(posted, want *W) bool
+	Covers func(posted, want *W) bool
+	// StatusOnly says that no traffic depends on when an object hears of its outcome.
+	StatusOnly bool
+
 	wakeSite func(S)
 
 	mu      sync.Mutex
@@ -175,9 +178,15 @@ func (b *Board[S, W, O]) Answer(site S, entry Entry[W], outcome O) {
 		return
 	}
 	p.outcome = &outcome
-	priority := newsPriority
-	if time.Since(p.posted) < awaited {
-		priority = AnswerPriority
+	b.sourceLocked(entry.Ref.Kind).WakeAt(b.priority(p.posted), reconcile.Request{NamespacedName: entry.Ref.Key()})
+}
+
+func (b *Board[S, W, O]) priority(posted time.Time) int {
+	switch {
+	case !b.StatusOnly:
+		return 0
+	case time.Since(posted) < awaited:
+		return AnswerPriority
 	}
-	b.sourceLocked(entry.Ref.Kind).WakeAt(priority, reconcile.Request{NamespacedName: entry.Ref.Key()})
+	return newsPriority
 }

@@ -12,26 +12,32 @@ import (
 	"github.com/tailspan/tailspan/internal/kube"
 )
 
-func TestChangesGoBeforeNews(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g, b := NewWithT(t), New[string, int, int](func(string) {})
-		queue := priorityqueue.New[reconcile.Request]("")
-		defer queue.ShutDown()
-		g.Expect(b.Source("Service").Start(t.Context(), queue)).To(Succeed())
-		ref := func(name string) kube.Ref { return kube.Ref{Kind: "Service", Name: name} }
+func TestOrderOfOutcomes(t *testing.T) {
+	for statusOnly, order := range map[bool][]string{
+		true:  {"c-edited", "b-waiting", "a-settled"},
+		false: {"a-settled", "b-waiting", "c-edited"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g, b := NewWithT(t), New[string, int, int](func(string) {})
+			b.StatusOnly = statusOnly
+			queue := priorityqueue.New[reconcile.Request]("")
+			defer queue.ShutDown()
+			g.Expect(b.Source("Service").Start(t.Context(), queue)).To(Succeed())
+			ref := func(name string) kube.Ref { return kube.Ref{Kind: "Service", Name: name} }
 
-		b.Post(ref("a-settled"), "pool", 1)
-		time.Sleep(awaited)
-		b.Post(ref("b-waiting"), "pool", 1)
-		for _, entry := range b.Entries("pool", nil) {
-			b.Answer("pool", entry, 1)
-		}
-		queue.Add(reconcile.Request{NamespacedName: ref("c-edited").Key()})
-		synctest.Wait()
+			b.Post(ref("a-settled"), "pool", 1)
+			time.Sleep(awaited)
+			b.Post(ref("b-waiting"), "pool", 1)
+			for _, entry := range b.Entries("pool", nil) {
+				b.Answer("pool", entry, 1)
+			}
+			queue.Add(reconcile.Request{NamespacedName: ref("c-edited").Key()})
+			synctest.Wait()
 
-		for _, name := range []string{"c-edited", "b-waiting", "a-settled"} {
-			next, _ := queue.Get()
-			g.Expect(next.Name).To(Equal(name))
-		}
-	})
+			for _, name := range order {
+				next, _ := queue.Get()
+				g.Expect(next.Name).To(Equal(name), "status only: %t", statusOnly)
+			}
+		})
+	}
 }

@@ -32,7 +32,7 @@ type Entry = board.Entry[Exposure]
 // NewHub returns an empty hub.
 func NewHub(fleets *fleet.Manager) *Hub {
 	h := &Hub{Board: board.New[fleet.ID, Exposure, Outcome](fleets.Wake), fleets: fleets}
-	h.Covers = (*Exposure).covers
+	h.Covers, h.StatusOnly = (*Exposure).covers, true
 	return h
 }
 

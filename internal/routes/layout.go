@@ -23,7 +23,7 @@ func (l *Layout) Add(ref ShardRef, routes []Route) {
 }
 
 // pack leaves each route in its old shard, and puts new ones in the first with room. One change then rewrites one
-// shard, and so does a burst of new routes, whatever the table's size.
+// shard, and a burst of new routes only those that it fills, whatever the table's size.
 func pack(routes []Route, encoded [][]byte, old map[string]int, total int) (data [][]byte, homes map[string]int, err error) {
 	// The target grows with the table, so that a quarter of the shards' room stays free.
 	target := shardTargetBytes
