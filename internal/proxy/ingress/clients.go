@@ -16,6 +16,8 @@ const (
 	tailnetNIC = 1
 	// maxClients bounds the search that a new client's first packet still takes.
 	maxClients = 4096
+	// A device with fewSockets has so few addresses that entering its clients would only lengthen the search.
+	fewSockets = 32
 )
 
 // clients keeps the cost of a packet apart from the size of a zone. The stack looks for each IPv4 packet's source

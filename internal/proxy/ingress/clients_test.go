@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"net"
 	"net/netip"
 	"testing"
 
@@ -10,6 +11,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/link/channel"
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
+
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 func TestStackKnowsTheLatestClients(t *testing.T) {
@@ -50,4 +53,29 @@ func TestStackKnowsTheLatestClients(t *testing.T) {
 	defer route.Release()
 	g.Expect(route.LocalAddress()).To(Equal(address(9)))
 	g.Expect(route.Loop()).To(Equal(stack.PacketOut))
+}
+
+func TestOnlyServedClientsOfALargeDeviceAreEntered(t *testing.T) {
+	g := NewWithT(t)
+	network := stack.New(stack.Options{NetworkProtocols: []stack.NetworkProtocolFactory{ipv4.NewProtocol}})
+	t.Cleanup(network.Close)
+	g.Expect(network.CreateNIC(tailnetNIC, channel.New(0, 1280, ""))).To(BeNil())
+	c, err := newClients(network, maxClients)
+	g.Expect(err).NotTo(HaveOccurred())
+	p, all, client := &Plane{clients: c}, sockets{}, netip.MustParseAddr("100.64.0.1")
+	p.sockets.Store(&all)
+	at := func(last int) socket {
+		return socket{routes.TCP, netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 200, 0, byte(last)}), 80)}
+	}
+
+	for i := range fewSockets {
+		all[at(i)] = func(net.Conn) {}
+	}
+	g.Expect(p.admit(client, at(0))).NotTo(BeNil())
+	g.Expect(c.recent.Len()).To(BeZero(), "on a small device")
+	all[at(fewSockets)] = func(net.Conn) {}
+	g.Expect(p.admit(client, at(200))).To(BeNil())
+	g.Expect(c.recent.Len()).To(BeZero(), "for a refused connection")
+	g.Expect(p.admit(client, at(0))).NotTo(BeNil())
+	g.Expect(c.recent.Len()).To(Equal(1))
 }

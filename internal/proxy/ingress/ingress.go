@@ -80,12 +80,7 @@ func New(env plane.Env) (*Plane, error) {
 	p := &Plane{env: env, web: newWeb(env), linger: newLinger(), clients: clients, udp: map[netip.AddrPort]net.Listener{}}
 	p.sockets.Store(&sockets{})
 	env.Node.RegisterFallbackTCPHandler(func(src, dst netip.AddrPort) (func(net.Conn), bool) {
-		p.clients.seen(src.Addr())
-		all := *p.sockets.Load()
-		h := all[socket{routes.TCP, dst}]
-		if h == nil {
-			h = all[socket{routes.TCP, netip.AddrPortFrom(dst.Addr(), routes.AnyPort)}]
-		}
+		h := p.admit(src.Addr(), socket{routes.TCP, dst})
 		if h == nil || tsaddr.IsTailscaleIP(dst.Addr()) {
 			return h, h != nil
 		}
@@ -95,6 +90,19 @@ func New(env plane.Env) (*Plane, error) {
 		}, true
 	})
 	return p, nil
+}
+
+// admit returns the handler for a client's new connection or flow, or nil.
+func (p *Plane) admit(client netip.Addr, to socket) handler {
+	all := *p.sockets.Load()
+	h := all[to]
+	if h == nil && to.protocol == routes.TCP {
+		h = all[socket{routes.TCP, netip.AddrPortFrom(to.Addr(), routes.AnyPort)}]
+	}
+	if h != nil && len(all) > fewSockets {
+		p.clients.seen(client)
+	}
+	return h
 }
 
 // Apply implements plane.Plane.
@@ -219,9 +227,8 @@ func (p *Plane) acceptUDP(listener net.Listener, key socket) {
 		if err != nil {
 			return
 		}
-		if h := (*p.sockets.Load())[key]; h != nil {
-			client, _ := conn.RemoteAddr().(*net.UDPAddr)
-			p.clients.seen(client.AddrPort().Addr())
+		client, _ := conn.RemoteAddr().(*net.UDPAddr)
+		if h := p.admit(client.AddrPort().Addr(), key); h != nil {
 			go h(conn)
 		} else {
 			_ = conn.Close()
