@@ -102,7 +102,7 @@ func New(ctx context.Context, config *rest.Config, base ctrl.Options, o Options)
 	fleets := &fleet.Manager{
 		Options: o.Fleet, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Applier: kube.NewApplier(mgr.GetClient()),
 		Tailnets: tailnet.NewRegistry(mgr.GetClient(), o.Fleet.Namespace, identity), Claims: claims.NewRegistry(),
-		Reporter: condition.Reporter{Events: mgr.GetEventRecorder("tailspan")},
+		Reporter: condition.Reporter{Events: condition.WithoutRepeats(mgr.GetEventRecorder("tailspan"))},
 	}
 	hub := expose.NewHub(fleets)
 	return mgr, errors.Join(

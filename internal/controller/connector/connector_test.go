@@ -90,6 +90,16 @@ var _ = Describe("A Connector", func() {
 		Expect(e.PodUIDs(idOf(c))).To(Equal(pods))
 	})
 
+	It("writes one Event for a problem that two conditions share", func() {
+		c := newConnector("told-once", "192.168.7.0/24")
+		e.Create(c)
+		e.ExpectNotReady(c, "RoutesPendingApproval")
+		Expect(e.Condition(c, common.ConditionRoutesApproved)()).To(env.BeFalseCondition("RoutesPendingApproval"))
+		e.ExpectWarning(c, "RoutesPendingApproval")
+		e.ExpectSilence()
+		Expect(e.Writes()).NotTo(ContainElement(ContainSubstring("/events/told-once.")))
+	})
+
 	It("lists the routes that wait for approval", func() {
 		waiting := []string{"192.168.7.0/24", "fd00:7::/64", "fd7a:115c:a1e0:b1a:0:7:a01:100/120"}
 		c := newConnector("approval", "10.40.0.0/24", common.Route(waiting[0]), common.Route(waiting[1]), common.Route(waiting[2]))
