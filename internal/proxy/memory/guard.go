@@ -42,6 +42,7 @@ type Guard struct {
 	flows       *flow.Tracker
 	buffers     *buffers
 	stalls      stalls
+	arrivals    arrivals
 	ticks       int
 	tight, full bool
 	resets      prometheus.Counter
@@ -75,11 +76,11 @@ func (g *Guard) step(percent int64) {
 	}
 	if percent < relaxedPercent || (percent < tightPercent && !g.tight) {
 		g.buffers.release()
-		g.tight, g.stalls = false, nil
+		g.tight, g.stalls, g.arrivals = false, nil, nil
 		return
 	}
 	connections := g.buffers.connections()
-	g.stalls = g.stalls.next(connections)
+	g.stalls, g.arrivals = g.stalls.next(connections), g.arrivals.next(connections, g.ticks)
 	if g.tight = g.stalls.bytes() >= g.limit/crowdDivisor; g.tight {
 		g.buffers.shrink(connections)
 	} else {
@@ -93,10 +94,12 @@ func (g *Guard) step(percent int64) {
 		age = 0
 	}
 	// A collection can take seconds on a busy node, so one step frees all that is needed.
-	stalled := g.stalls.longest(age, (percent-aimPercent)*g.limit/100/overhead)
+	stalled := g.stalls.toReset(g.arrivals, age, (percent-aimPercent)*g.limit/100/overhead)
 	g.reset(stalled)
 	// Only a collection brings the reading down, and a proxy that refuses connections may never start one.
 	if len(stalled) > 0 || (g.full && g.ticks%patience == 0) {
+		// Freed buffers go to pools, which keep them through one collection.
+		runtime.GC()
 		runtime.GC()
 	}
 }

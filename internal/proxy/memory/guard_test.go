@@ -5,8 +5,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
+	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
@@ -155,6 +158,55 @@ func TestWhenMemoryIsFullItRefusesAndThenResetsWithoutWaiting(t *testing.T) {
 	g.Expect(carries(idleClient, idleBackend)).To(Succeed())
 	proxy.step(59)
 	g.Expect(carries(proxy.connect())).To(Succeed())
+}
+
+func TestWhenNoneHasStalledItResetsTheNewestConnection(t *testing.T) {
+	g, proxy := NewWithT(t), newGuarded(t)
+	oldClient, oldBackend := proxy.connect()
+	old := flood(oldBackend)
+	proxy.awaitClogged(25, 1)
+	oldEnds := proxy.buffers.connections()
+	_, newBackend := proxy.connect()
+	flood(newBackend)
+	proxy.awaitClogged(25, 2)
+	// Kernel buffers on the way to a steady reader make it pause for seconds, while a new connection still fills its own.
+	for c, state := range proxy.stalls {
+		state.ticks = 0
+		if slices.Contains(oldEnds, c) {
+			state.ticks = patience - 2
+		}
+		proxy.stalls[c] = state
+	}
+	// Any one end then holds all that is to be freed.
+	proxy.limit = cloggedBytes
+
+	proxy.step(70)
+	g.Expect(testutil.ToFloat64(proxy.resets)).To(BeEquivalentTo(1))
+	g.Expect(oldClient.SetDeadline(time.Now().Add(time.Minute))).To(Succeed())
+	g.Expect(io.CopyN(io.Discard, oldClient, floodBytes)).Error().NotTo(HaveOccurred())
+	g.Expect(<-old).To(Succeed())
+}
+
+func TestStalledConnectionsGoBeforeNewerOnes(t *testing.T) {
+	stalled, longStalled, old, recent := new(tcp.Endpoint), new(tcp.Endpoint), new(tcp.Endpoint), new(tcp.Endpoint)
+	all := stalls{stalled: {ticks: patience}, longStalled: {ticks: patience + 1}, old: {ticks: patience - 1}, recent: {}}
+	order := all.toReset(arrivals{stalled: 2, longStalled: 1, old: 1, recent: 3}, 0, 1)
+	NewWithT(t).Expect(order).To(HaveExactElements(
+		BeIdenticalTo(longStalled), BeIdenticalTo(stalled), BeIdenticalTo(recent), BeIdenticalTo(old)))
+}
+
+func TestPooledBuffersAreGoneFromTheReadingAfterAReset(t *testing.T) {
+	g, proxy := NewWithT(t), newGuarded(t)
+	_, backend := proxy.connect()
+	flood(backend)
+	proxy.awaitClogged(25, 1)
+	var pool sync.Pool
+	buffer := new([smallBuffer]byte)
+	pooled := weak.Make(buffer)
+	pool.Put(buffer)
+
+	proxy.step(70)
+	g.Expect(pooled.Value() == nil).To(BeTrue(), "the next step would reset more connections for memory that is free")
 }
 
 func TestReadsSocketBuffersFromMemoryStat(t *testing.T) {

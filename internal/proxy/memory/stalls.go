@@ -44,10 +44,25 @@ func (s stalls) next(connections []*tcp.Endpoint) stalls {
 	return next
 }
 
-// longest returns connections that have made no progress for at least so many ticks, the longest stalled first, until
-// they hold the given bytes between them.
-func (s stalls) longest(ticks int, bytes int64) []*tcp.Endpoint {
-	all := slices.SortedFunc(maps.Keys(s), func(a, b *tcp.Endpoint) int { return cmp.Compare(s[b].ticks, s[a].ticks) })
+// arrivals holds the tick at which each connection was first seen.
+type arrivals map[*tcp.Endpoint]int
+
+func (a arrivals) next(connections []*tcp.Endpoint, now int) arrivals {
+	next := make(arrivals, len(connections))
+	for _, c := range connections {
+		next[c] = cmp.Or(a[c], now)
+	}
+	return next
+}
+
+// toReset returns connections that have made no progress for at least so many ticks, until they hold the given bytes
+// between them. The longest stalled come first, and then the newest: a steady reader behind large kernel buffers also
+// pauses for a second or two, so a short pause says little.
+func (s stalls) toReset(arrived arrivals, ticks int, bytes int64) []*tcp.Endpoint {
+	overdue := func(c *tcp.Endpoint) int { return max(s[c].ticks-patience, -1) }
+	all := slices.SortedFunc(maps.Keys(s), func(a, b *tcp.Endpoint) int {
+		return cmp.Or(cmp.Compare(overdue(b), overdue(a)), cmp.Compare(arrived[b], arrived[a]), cmp.Compare(s[b].ticks, s[a].ticks))
+	})
 	for i, c := range all {
 		if bytes <= 0 || s[c].ticks < ticks {
 			return all[:i]
