@@ -98,8 +98,10 @@ func (g *Guard) step(percent int64) {
 	g.reset(stalled)
 	// Only a collection brings the reading down, and a proxy that refuses connections may never start one.
 	if len(stalled) > 0 || (g.full && g.ticks%patience == 0) {
-		// Freed buffers go to pools, which keep them through one collection.
 		runtime.GC()
+	}
+	// Pools keep freed buffers through one collection, and at this step a stale reading costs healthy connections.
+	if len(stalled) > 0 && percent >= criticalPercent {
 		runtime.GC()
 	}
 }
