@@ -206,7 +206,7 @@ func TestPooledBuffersAreGoneFromTheReadingAfterAReset(t *testing.T) {
 	pool.Put(buffer)
 
 	proxy.step(70)
-	g.Expect(pooled.Value() == nil).To(BeTrue(), "the next step would reset more connections for memory that is free")
+	g.Expect(pooled.Value()).To(BeNil(), "the next step would reset more connections for memory that is free")
 }
 
 func TestReadsSocketBuffersFromMemoryStat(t *testing.T) {
