@@ -16,6 +16,8 @@ LABELS ?= !outages
 # The official operator's program and its manifest, for bench to compare with.
 PEER ?=
 PEER_MANIFEST ?=
+# ROUNDS is how many turns bench-release gives each side.
+ROUNDS ?= 5
 # These set test-random. Seed 0 picks a new one.
 SEED ?= 0
 OPERATIONS ?= 1000
@@ -139,6 +141,10 @@ test-faults: test-random ## Run test-random, then break the local cluster under 
 bench: ## Run the benchmarks and print one table. FOCUS=regexp narrows it; PEER= and PEER_MANIFEST= add the official operator.
 	@test/cluster/with go test -tags bench -count=1 -timeout 3h ./test/bench -v $${FOCUS:+"-test.run=$$FOCUS"} \
 		-peer "$(abspath $(PEER))" -peer-manifest "$(abspath $(PEER_MANIFEST))"
+
+.PHONY: bench-release
+bench-release: ## Compare the egress and zone benchmarks with the last release's, in ROUNDS= turns each. It replaces a running cluster.
+	@test/bench/beside-release "$(ROUNDS)" "$${FOCUS:-TestEgress$$|TestZone$$}"
 
 .PHONY: test-differential
 test-differential: ## Apply one corpus to the official operator and to Tailspan, and compare. Needs PEER= and PEER_MANIFEST=.

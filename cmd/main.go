@@ -112,13 +112,13 @@ func main() {
 	}
 	// Most of the heap is caches, which last. The default would keep as much again in reserve.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(35)
 	}
 	// The heap profile's tables take memory whether or not anyone can read them.
 	if s.manager.PprofBindAddress == "" {
 		runtime.MemProfileRate = 0
 	}
-	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&s.log)))
+	ctrl.SetLogger(app.NewLogger(zap.UseFlagOptions(&s.log)))
 	klog.SetLogger(ctrl.Log)
 	ctrl.Log.Info("Starting the manager", "version", version.String())
 	if err := run(&s); err != nil {

@@ -93,7 +93,7 @@ func NewManager(
 	tailnets.UseFootprints(m.footprints)
 	// Seeding as soon as the manager leads tells the records that were there from a restore's. Each reconcile tries again.
 	seed := manager.RunnableFunc(func(ctx context.Context) error { _ = m.seed(ctx); return nil })
-	return m, errors.Join(err, m.index(ctx, mgr.GetFieldIndexer()), m.watchChildren(mgr), m.stopPrivilegedPods(mgr), mgr.Add(seed))
+	return m, errors.Join(err, m.index(ctx, mgr.GetFieldIndexer()), m.watch(mgr), m.stopPrivilegedPods(mgr), mgr.Add(seed))
 }
 
 // fleet is what the leader knows of one fleet. It is ahead of the cache, and outlives deleted children.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -92,8 +93,7 @@ func (roll *rollout) aloneReaches(r *replica) bool {
 	return slices.Contains(slices.Collect(maps.Values(missedBy)), len(roll.replicas)-1)
 }
 
-func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, roll *rollout) error {
-	want := p.StatefulSet(r.index)
+func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, want *appsv1.StatefulSet, roll *rollout) error {
 	template := workload.VersionOf(&want.Spec.Template)
 	if r.set != nil && workload.VersionOf(&r.set.Spec.Template) != template {
 		if !roll.mayRestart(r) {
@@ -124,16 +124,15 @@ func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, roll 
 
 // tryPod asks the API server whether it would take the replica's Pod: before a working Pod is given up for it,
 // before a privileged one is tried, and when one fails to appear. A StatefulSet tells none of this in its status.
-func (f *fleet) tryPod(ctx context.Context, p *plan, r *replica) error {
-	template := p.PodTemplate(r.index)
-	replacing := r.set != nil && workload.VersionOf(&r.set.Spec.Template) != workload.VersionOf(&template)
+func (f *fleet) tryPod(ctx context.Context, r *replica, template *corev1.PodTemplateSpec) error {
+	replacing := r.set != nil && workload.VersionOf(&r.set.Spec.Template) != workload.VersionOf(template)
 	missing := r.set != nil && r.pod == nil && time.Since(r.set.CreationTimestamp.Time) > missingPodPatience
-	if !replacing && !missing && (r.set != nil || workload.Privileges(&template) == "") {
+	if !replacing && !missing && (r.set != nil || workload.Privileges(template) == "") {
 		return nil
 	}
-	_, err := f.memory(r.index).admission.Read(ctx, workload.VersionOf(&template), time.Minute, func(ctx context.Context) (struct{}, error) {
-		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		pod.Namespace, pod.Name = f.options.Namespace, f.id.ReplicaName(r.index)+"-check"
+	pod := (&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}).DeepCopy()
+	pod.Namespace, pod.Name = f.options.Namespace, f.id.ReplicaName(r.index)+"-check"
+	_, err := f.memory(r.index).admission.Read(ctx, workload.VersionOf(template), time.Minute, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, f.client.Create(ctx, pod, client.DryRunAll)
 	})
 	switch {
@@ -142,7 +141,7 @@ func (f *fleet) tryPod(ctx context.Context, p *plan, r *replica) error {
 	case kube.IsOverQuota(err) && !missing:
 		// The Pod that it replaces will make room.
 		return nil
-	case apierrors.IsForbidden(err) && workload.Privileges(&template) != "":
+	case apierrors.IsForbidden(err) && workload.Privileges(template) != "":
 		return condition.Failure(reasons.PodRejected, "kernel mode needs privileges that namespace %s does not allow (%w); install the "+
 			"kernel-mode overlay, or label the namespace pod-security.kubernetes.io/enforce=privileged", f.options.Namespace, err).
 			Retry(tailnet.FailureMemory)

@@ -212,7 +212,8 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 		return cmp.Or[error](deviceErr,
 			condition.Waiting(reasons.Updating, "taking from the device what it may no longer have").Retry(time.Second))
 	}
-	if err := f.tryPod(ctx, p, r); err != nil {
+	set := p.StatefulSet(r.index)
+	if err := f.tryPod(ctx, r, &set.Spec.Template); err != nil {
 		return err
 	}
 	if err := f.store.Apply(ctx, f.stateSecret(r.index)); err != nil {
@@ -237,7 +238,7 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 	}
 	r.staticEndpoints = p.staticEndpoints[r.index]
 	f.memory(r.index).staticEndpoints = r.staticEndpoints
-	rollErr := f.applyStatefulSet(ctx, p, r, roll)
+	rollErr := f.applyStatefulSet(ctx, p, r, set, roll)
 	return cmp.Or(handedErr, keyErr, deviceErr, rollErr, f.deliverConfig(ctx, p, r))
 }
 

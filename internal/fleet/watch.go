@@ -87,17 +87,26 @@ func (m *Manager) children(ctx context.Context, id fleetid.ID) ([]client.Object,
 
 type usage struct{ tailnet, proxyClass string }
 
-func (m *Manager) users(role fleetid.Role, match func(usage) bool) (ids []fleetid.ID) {
+// users returns the fleets whose Tailnet and ProxyClass match.
+func (m *Manager) users(match func(usage) bool) (ids []fleetid.ID) {
 	for id, u := range m.uses.All() {
-		if id.Role == role && match(u) {
+		if match(u) {
 			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
+func (m *Manager) usersOfTailnet(_ context.Context, t client.Object) []fleetid.ID {
+	return m.users(func(u usage) bool { return u.tailnet == t.GetName() })
+}
+
+func (m *Manager) usersOfClass(_ context.Context, class client.Object) []fleetid.ID {
+	return m.users(func(u usage) bool { return u.proxyClass == class.GetName() })
+}
+
 // usersOfNodes returns the fleets that have static endpoints.
-func (m *Manager) usersOfNodes(ctx context.Context, role fleetid.Role) []fleetid.ID {
+func (m *Manager) usersOfNodes(ctx context.Context, _ client.Object) []fleetid.ID {
 	var classes configv1alpha1.ProxyClassList
 	if err := m.client.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
 		// The resync makes up for it.
@@ -107,7 +116,17 @@ func (m *Manager) usersOfNodes(ctx context.Context, role fleetid.Role) []fleetid
 	for i := range classes.Items {
 		static[classes.Items[i].Name] = classes.Items[i].Spec.StaticEndpoints != nil
 	}
-	return m.users(role, func(u usage) bool { return static[u.proxyClass] })
+	return m.users(func(u usage) bool { return static[u.proxyClass] })
+}
+
+// ownerOfChild also takes an identity that waits to be adopted.
+func (m *Manager) ownerOfChild(_ context.Context, obj client.Object) []fleetid.ID {
+	if id, ours := m.owner(obj); ours {
+		return []fleetid.ID{id}
+	} else if _, isSecret := obj.(*corev1.Secret); isSecret && obj.GetLabels()[records.LabelIdentity] != "" {
+		return []fleetid.ID{fleetid.Labelled(obj)}
+	}
+	return nil
 }
 
 // tailnetChanged leaves out the list of a Tailnet's users, or each new fleet would wake all others.
@@ -138,32 +157,26 @@ func (m *Manager) Controller(mgr ctrl.Manager, name string, role fleetid.Role) *
 			}
 			return log.WithValues("object", id.String())
 		}).
-		WatchesRawSource(m.waker(role)).
-		Watches(&configv1alpha1.Tailnet{}, Map(func(_ context.Context, obj client.Object) []fleetid.ID {
-			return m.users(role, func(u usage) bool { return u.tailnet == obj.GetName() })
-		}), builder.WithPredicates(tailnetChanged)).
-		Watches(&corev1.Node{}, Map(func(ctx context.Context, _ client.Object) []fleetid.ID {
-			return m.usersOfNodes(ctx, role)
-		}), builder.WithPredicates(nodeChanged)).
-		Watches(&configv1alpha1.ProxyClass{}, Map(func(_ context.Context, obj client.Object) []fleetid.ID {
-			return m.users(role, func(u usage) bool { return u.proxyClass == obj.GetName() })
-		}))
+		WatchesRawSource(m.waker(role))
 }
 
-// watchChildren wakes the fleet of each child that changes. One controller does it for all roles, since each watch costs
-// memory, and time for every event.
-func (m *Manager) watchChildren(mgr ctrl.Manager) error {
-	wake := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
-		if id, ours := m.owner(obj); ours {
-			m.Wake(id)
-		} else if _, isSecret := obj.(*corev1.Secret); isSecret && obj.GetLabels()[records.LabelIdentity] != "" {
-			m.Wake(fleetid.Labelled(obj))
-		}
-		return nil
-	})
-	b := ctrl.NewControllerManagedBy(mgr).Named("fleet-children")
+// watch wakes the fleets that a change concerns. One controller does it for all roles, since each watch costs memory, and time
+// for every event.
+func (m *Manager) watch(mgr ctrl.Manager) error {
+	wake := func(concerned func(context.Context, client.Object) []fleetid.ID) handler.EventHandler {
+		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+			for _, id := range concerned(ctx, obj) {
+				m.Wake(id)
+			}
+			return nil
+		})
+	}
+	b := ctrl.NewControllerManagedBy(mgr).Named("fleet-watches").
+		Watches(&configv1alpha1.Tailnet{}, wake(m.usersOfTailnet), builder.WithPredicates(tailnetChanged)).
+		Watches(&configv1alpha1.ProxyClass{}, wake(m.usersOfClass)).
+		Watches(&corev1.Node{}, wake(m.usersOfNodes), builder.WithPredicates(nodeChanged))
 	for _, kind := range childKinds {
-		b = b.Watches(kind.object, wake)
+		b = b.Watches(kind.object, wake(m.ownerOfChild))
 	}
 	return b.Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { return reconcile.Result{}, nil }))
 }

@@ -47,17 +47,27 @@ func (s *Store) Apply(ctx context.Context, want client.Object) error {
 	}
 	// Nearly every apply finds both sides as they were the last time, and comparing them field by field is most of a pass.
 	pair, known := pairOf(want, live)
-	_, awaited := s.written.Load(key)
-	if _, matched := s.matched.Get(pair); !known || awaited || !matched {
+	cached := live.GetResourceVersion()
+	if _, matched := s.matched.Get(pair); !known || !matched || s.wroteAfter(key, cached) {
 		if live, err = s.match(ctx, want, live, err == nil); err != nil {
 			return err
 		}
-		if _, awaited = s.written.Load(key); known && !awaited {
+		if known && !s.wroteAfter(key, cached) {
 			s.matched.Add(pair, nil)
 		}
 	}
 	reflect.ValueOf(want).Elem().Set(reflect.ValueOf(live).Elem())
 	return nil
+}
+
+// wroteAfter reports whether a version of an object may be older than the last write of it.
+func (s *Store) wroteAfter(key objectKey, version string) bool {
+	last, written := s.written.Load(key)
+	if !written {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(version, last.resourceVersion)
+	return err != nil || order < 0
 }
 
 // pairOf fingerprints what is wanted together with the version that exists, if that is possible.

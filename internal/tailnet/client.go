@@ -67,7 +67,7 @@ func newClient(name, controlURL string, credentials Credentials, g *gate) (*Clie
 		return nil, err
 	}
 	// The hosted service alone has its API on another host.
-	if base.Host == "controlplane.tailscale.com" || base.Host == "login.tailscale.com" {
+	if base.Host == hostedControl || base.Host == hostedLogin {
 		base.Host = "api.tailscale.com"
 	}
 	tokens := &tokenSource{baseURL: base.String(), credentials: credentials, gate: g}

@@ -9,13 +9,15 @@ import (
 	"sync"
 	"time"
 
-	"tailscale.com/ipn"
 	"tailscale.com/types/key"
 
 	"github.com/tailspan/tailspan/api/common"
 	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
 	"github.com/tailspan/tailspan/internal/kube/names"
 )
+
+// The two names of Tailscale's own control server. Package ipn has them too, and would bring some fifty others into the manager.
+const hostedControl, hostedLogin = "controlplane.tailscale.com", "login.tailscale.com"
 
 const (
 	// searchMemory is how long a failed search for the users' devices stands.
@@ -35,8 +37,8 @@ type Home struct {
 
 // HomeURL returns a control server's URL in the one spelling that a Home uses.
 func HomeURL(controlURL string) string {
-	if controlURL = strings.TrimRight(controlURL, "/"); controlURL == "" || ipn.IsLoginServerSynonym(controlURL) {
-		return ipn.DefaultControlURL
+	if controlURL = strings.TrimRight(controlURL, "/"); controlURL == "" || controlURL == "https://"+hostedLogin {
+		return "https://" + hostedControl
 	}
 	return controlURL
 }

@@ -73,7 +73,7 @@ func Root() string {
 // processLog is shared by a suite's environments, since the loggers are global and can be set only once.
 var processLog = sync.OnceValue(func() *transcript {
 	log := &transcript{}
-	logf.SetLogger(zap.New(zap.WriteTo(log)))
+	logf.SetLogger(app.NewLogger(zap.WriteTo(log)))
 	klog.SetLogger(logf.Log)
 	return log
 })

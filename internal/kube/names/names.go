@@ -14,10 +14,12 @@ const MaxLabel = 63
 
 const hashLength = 10
 
+var lowerCase = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+
 // Hash returns a short lower-case fingerprint that differs for different lists of parts.
 func Hash(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:]))[:hashLength]
+	return lowerCase.EncodeToString(sum[:hashLength])[:hashLength]
 }
 
 // Child returns a DNS label of at most limit bytes that starts like readable and ends in a hash of identity.

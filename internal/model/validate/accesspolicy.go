@@ -43,7 +43,7 @@ var (
 		"write a plain path such as /admin, which covers all below it: no wildcard, query, escape, space, or empty or dot segment"}
 	userRule = textRule{254, regexp.MustCompile(`^([*]@[^@*:,[:space:][:cntrl:]]+|[^*:,[:space:][:cntrl:]]+)$`),
 		"write one login name, such as dev@example.com, or *@example.com; for a group, grant it a capability"}
-	tagRule = textRule{128, tagPattern,
+	tagRule = textRule{maxTagBytes, tagPattern,
 		"write tag:<name>, where the name starts with a letter and has only letters, digits and dashes"}
 	capabilityRule = textRule{253, regexp.MustCompile(`^([a-zA-Z0-9-]+[.])+[a-zA-Z0-9-]+/[a-zA-Z0-9._/-]+$`),
 		"write <domain>/<name>, such as example.com/cap/billing"}

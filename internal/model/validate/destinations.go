@@ -53,7 +53,7 @@ func ExitNode(text string) (string, field.ErrorList) {
 	if address, err := netip.ParseAddr(text); err == nil && tsaddr.IsTailscaleIP(address) {
 		return address.String(), nil
 	}
-	if text == "" || tagPattern.MatchString(text) || fullNamePattern.MatchString(name) ||
+	if text == "" || isTag(text) || fullNamePattern.MatchString(name) ||
 		(!strings.Contains(name, ".") && fullNamePattern.MatchString(name+".a")) {
 		return strings.ToLower(name), nil
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/tailspan/tailspan/api/common"
 )
 
-const maxTags = 32
+const maxTags, maxTagBytes = 32, 128
 
 var (
-	tagPattern    = regexp.MustCompile(`^tag:[a-zA-Z][a-zA-Z0-9-]{0,123}$`)
+	tagPattern    = regexp.MustCompile(`^tag:[a-zA-Z][a-zA-Z0-9-]*$`)
 	prefixPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
 )
 
@@ -35,8 +35,10 @@ func Tags(path *field.Path, tags []common.Tag) field.ErrorList {
 	return errs
 }
 
+func isTag(text string) bool { return len(text) <= maxTagBytes && tagPattern.MatchString(text) }
+
 func oneTag(path *field.Path, tag common.Tag) field.ErrorList {
-	if tagPattern.MatchString(string(tag)) {
+	if isTag(string(tag)) {
 		return nil
 	}
 	return field.ErrorList{field.Invalid(path, tag,

@@ -15,13 +15,14 @@ import (
 )
 
 const (
+	maxReasonBytes  = 128
 	maxMessageBytes = 4096
 	// The API server refuses an Event with a longer note.
 	maxNoteBytes = 1024
 )
 
 // A proxy's reason must not be able to make a status unwritable.
-var validReason = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,127}$`)
+var validReason = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 
 // Of returns a condition that is false with the problem, or true with reason and message if there is none.
 func Of(conditionType string, p *Problem, reason, message string) metav1.Condition {
@@ -29,7 +30,7 @@ func Of(conditionType string, p *Problem, reason, message string) metav1.Conditi
 	if p != nil {
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, p.Reason, p.Message
 	}
-	if !validReason.MatchString(c.Reason) {
+	if len(c.Reason) > maxReasonBytes || !validReason.MatchString(c.Reason) {
 		c.Reason = reasons.ReconcileError
 	}
 	c.Message = clip(c.Message, maxMessageBytes)

@@ -3,12 +3,13 @@ package keycheck
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
@@ -72,23 +73,25 @@ func (c *Checker) Check(ctx context.Context, obj client.Object, defaultLoadBalan
 func (c *Checker) Forget(name types.NamespacedName) { c.warner.Forget(name) }
 
 // Setup checks the kinds that ask for no routes. The reconciler of the others, pool.Objects, has a Checker of its own.
-func Setup(mgr ctrl.Manager, reporter condition.Reporter) (err error) {
+func Setup(mgr ctrl.Manager, reporter condition.Reporter) error {
+	b := builder.TypedControllerManagedBy[kube.Ref](mgr).Named("keys")
+	checkers := map[string]*Checker{}
 	for _, kind := range kinds.All {
-		if kind.AsksForRoutes() {
-			continue
+		if !kind.AsksForRoutes() {
+			checkers[kind.Kind] = New(mgr.GetClient(), reporter)
+			b.Watches(kind.Object, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []kube.Ref {
+				return []kube.Ref{kinds.RefTo(obj)}
+			}))
 		}
-		empty := func() client.Object { obj, _ := kind.Object.DeepCopyObject().(client.Object); return obj }
-		c := New(mgr.GetClient(), reporter)
-		err = errors.Join(err, ctrl.NewControllerManagedBy(mgr).Named("keys-"+strings.ToLower(kind.Kind)).For(empty()).
-			Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-				obj := empty()
-				if err := c.cache.Get(ctx, req.NamespacedName, obj); err != nil {
-					c.Forget(req.NamespacedName)
-					return reconcile.Result{}, client.IgnoreNotFound(err)
-				}
-				c.Check(ctx, obj, false)
-				return reconcile.Result{}, nil
-			})))
 	}
-	return err
+	return b.Complete(reconcile.TypedFunc[kube.Ref](func(ctx context.Context, ref kube.Ref) (reconcile.Result, error) {
+		c := checkers[ref.Kind]
+		obj, _ := kinds.Named(ref.Kind).Object.DeepCopyObject().(client.Object)
+		if err := c.cache.Get(ctx, ref.Key(), obj); err != nil {
+			c.Forget(ref.Key())
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		}
+		c.Check(ctx, obj, false)
+		return reconcile.Result{}, nil
+	}))
 }
