@@ -29,6 +29,8 @@ const (
 	logInterval = time.Minute
 	// Watches that end soon are rationed, or a burst of new Services would load the API server with one each.
 	briefPerSecond, briefBurst = 5, 30
+	// Few of them start before a client asks, which leaves the rest for the Services that have clients.
+	aheadPerSecond, aheadBurst = 1, 5
 )
 
 // ErrNone is the error of a connection or request for which there are no targets.
@@ -50,6 +52,7 @@ type Finder struct {
 	affinity *affinity
 	logged   rate.Sometimes
 	brief    *rate.Limiter
+	ahead    *rate.Limiter
 
 	mu      sync.Mutex
 	watches map[types.NamespacedName]*watcher
@@ -59,7 +62,8 @@ type Finder struct {
 func NewFinder(ctx context.Context, options Options) *Finder {
 	return &Finder{
 		options: options, lifetime: ctx, affinity: newAffinity(options.DeviceAddress), brief: rate.NewLimiter(briefPerSecond, briefBurst),
-		logged: rate.Sometimes{Interval: logInterval}, watches: map[types.NamespacedName]*watcher{},
+		ahead: rate.NewLimiter(aheadPerSecond, aheadBurst), logged: rate.Sometimes{Interval: logInterval},
+		watches: map[types.NamespacedName]*watcher{},
 	}
 }
 
@@ -105,7 +109,7 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 
 // Expect starts to follow a backend that may be asked for until the given time, so that its first client need not wait.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
-	if backend.Service != nil && time.Now().Before(until) {
+	if backend.Service != nil && time.Now().Before(until) && f.ahead.Allow() {
 		f.watch(backend.Service, until)
 	}
 }
@@ -141,9 +145,9 @@ func (q Query) fallback() string {
 // watch returns the Service's watcher, starting one if need be, and keeps it running for a while longer.
 // It returns nil if a brief one has to go without.
 func (f *Finder) watch(service *routes.Service, until time.Time) *watcher {
-	brief := !until.IsZero()
+	brief, version := !until.IsZero(), cached
 	if !brief {
-		until = time.Now().Add(idleAfter)
+		until, version = time.Now().Add(idleAfter), latest
 	}
 	name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
 	f.mu.Lock()
@@ -156,7 +160,7 @@ func (f *Finder) watch(service *routes.Service, until time.Time) *watcher {
 		w = newWatcher(f.options.API, name)
 		f.watches[name] = w
 		ctx, stop := context.WithCancel(f.lifetime)
-		go w.run(ctx, func(err error) { f.report(name, err) })
+		go w.run(ctx, version, func(err error) { f.report(name, err) })
 		time.AfterFunc(time.Until(until), func() { f.stopIfIdle(w, stop) })
 	}
 	if until.After(w.wantedUntil) {

@@ -121,6 +121,17 @@ var _ = Describe("A finder", func() {
 		Eventually(server.watches.Load).Should(BeZero())
 	})
 
+	It("keeps watches for the new Services that have clients, however many have none", func() {
+		query.Until = time.Now().Add(time.Minute)
+		for i := range 1000 {
+			finder.Expect(&routes.Backend{Service: &routes.Service{Namespace: "shop", Name: fmt.Sprint("idle", i)}}, query.Until)
+		}
+		for i := range 20 {
+			query.Backend.Service.Name = fmt.Sprint("busy", i)
+			Expect(targets()).To(ConsistOf("10.0.0.1:8080"))
+		}
+	})
+
 	It("sends most of a burst of new Services to their cluster IPs, and still watches one that needs it", func() {
 		query.Until = time.Now().Add(time.Minute)
 		chosen := map[string]int{}

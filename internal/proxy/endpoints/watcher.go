@@ -29,6 +29,10 @@ const (
 	lastRetry  = 8 * time.Second
 )
 
+// The resource versions of a list. For the latest, the API server may read all of the namespace's slices from etcd. Its cache is what
+// a watch is served from anyway.
+const latest, cached = "", "0"
+
 var errWatchEnded = errors.New("the API server ended the watch")
 
 // watcher follows one Service's EndpointSlices. An informer would not do: it goes on serving its cache, and does
@@ -79,18 +83,19 @@ func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.
 	if !s.live {
 		return nil, false
 	}
-	addresses, cached := s.ports.Load(*port)
-	if !cached {
+	addresses, found := s.ports.Load(*port)
+	if !found {
 		addresses, _ = s.ports.LoadOrStore(*port, port.Endpoints(s.slices))
 	}
 	return addresses.([]netip.AddrPort), true
 }
 
-func (w *watcher) run(ctx context.Context, failed func(error)) {
+// run takes the resource version of its first list. Later ones get the latest, so that they never go back in time.
+func (w *watcher) run(ctx context.Context, version string, failed func(error)) {
 	defer w.publish(&snapshot{})
-	for retry := firstRetry; ; {
+	for retry := firstRetry; ; version = latest {
 		started := time.Now()
-		err := w.follow(ctx)
+		err := w.follow(ctx, version)
 		if ctx.Err() != nil {
 			return
 		}
@@ -117,9 +122,9 @@ func (w *watcher) request() *rest.Request {
 }
 
 // follow lists and then watches, and returns why the watch ended.
-func (w *watcher) follow(ctx context.Context) error {
+func (w *watcher) follow(ctx context.Context, version string) error {
 	var list discoveryv1.EndpointSliceList
-	if err := w.request().Timeout(listTimeout).Do(ctx).Into(&list); err != nil {
+	if err := w.request().Param("resourceVersion", version).Timeout(listTimeout).Do(ctx).Into(&list); err != nil {
 		return err
 	}
 	known := make(map[string]discoveryv1.EndpointSlice, len(list.Items))
