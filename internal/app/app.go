@@ -181,6 +181,7 @@ func cacheOptions(namespace string) cache.Options {
 	local := map[string]cache.Config{namespace: {}}
 	ours := cache.ByObject{Namespaces: local, Label: labels.SelectorFromSet(labels.Set{kube.LabelManagedBy: kube.ManagedBy})}
 	return cache.Options{
+		NewInformer:      newInformer,
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}:                {Namespaces: local},
