@@ -101,15 +101,15 @@ func (k Kind) AsksForRoutes() bool { return k.Namespaced && k.Kind != AccessPoli
 // RefTo returns the Ref of an object of a kind in the table.
 func RefTo(obj client.Object) kube.Ref { return kube.RefTo(Of(obj).Kind, obj) }
 
-// The other groups join client-go's scheme, before anything reads it, so that Kubernetes' kinds are in memory only once.
-func init() {
-	groups := runtime.NewSchemeBuilder(gwv1.Install, gwv1beta1.Install, configv1alpha1.AddToScheme, connectorv1alpha1.AddToScheme,
-		egressv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme, peerrelayv1alpha1.AddToScheme, apiserverv1alpha1.AddToScheme)
-	utilruntime.Must(groups.AddToScheme(clientgoscheme.Scheme))
+// Scheme returns a scheme with every kind that Tailspan reads or writes.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	groups := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, gwv1.Install, gwv1beta1.Install, configv1alpha1.AddToScheme,
+		connectorv1alpha1.AddToScheme, egressv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme, peerrelayv1alpha1.AddToScheme,
+		apiserverv1alpha1.AddToScheme)
+	utilruntime.Must(groups.AddToScheme(scheme))
+	return scheme
 }
-
-// Scheme returns the scheme of every kind that Tailspan reads or writes. It must not be changed.
-func Scheme() *runtime.Scheme { return clientgoscheme.Scheme }
 
 // Fleet is what the kinds that run devices of their own have in common.
 type Fleet struct {
