@@ -61,7 +61,8 @@ func sendBuffer(c stream.Buffered) int64    { return c.Options.GetSendBufferSize
 func receiveBuffer(c stream.Buffered) int64 { return c.Options.GetReceiveBufferSize() }
 
 func (p *guarded) read(conn net.Conn, bytes int64) {
-	p.g.Expect(io.CopyN(io.Discard, conn, bytes)).Error().NotTo(HaveOccurred())
+	read, err := io.CopyN(io.Discard, conn, bytes)
+	p.g.Expect(err).NotTo(HaveOccurred(), "after %d of %d bytes", read, bytes)
 }
 
 func TestBuffersShrinkAsMemoryFillsAndGrowBack(t *testing.T) {
@@ -107,6 +108,8 @@ func TestTransfersThatMoveAreNeverReset(t *testing.T) {
 	g, proxy := newGuarded(t, 1<<20)
 	downloader, source, _ := proxy.Joined()
 	uploader, sink, _ := proxy.Joined()
+	// The kernel would grow this buffer until a whole read came out of it, and the proxy then had nothing to move.
+	g.Expect(sink.SetReadBuffer(512 << 10)).To(Succeed())
 	streamtest.Flood(source)
 	streamtest.Flood(uploader)
 	for range 4 {
