@@ -221,9 +221,19 @@ var _ = Describe("A Gateway", func() {
 		Expect(browser.Get("https://shop.example.com/x")).To(HaveField("Server", "web"))
 
 		By("following the routes of the listeners that it had")
-		e.Update(route, func() { route.Spec.Rules[0].BackendRefs[0].Name = "absent" })
-		Eventually(browser.Get).WithArguments("https://shop.example.com/x").Should(HaveField("Status", 500))
+		e.WebBackend(other, "theirs")
+		backendGrant := env.FromYAML(&gwv1.ReferenceGrant{}, other, "backend",
+			`spec: {from: [{group: %s, kind: HTTPRoute, namespace: %s}], to: [{group: "", kind: Service}]}`, gwv1.GroupName, namespace)
+		e.Create(backendGrant)
+		e.Update(route, func() {
+			backend := &route.Spec.Rules[0].BackendRefs[0]
+			backend.Namespace, backend.Name = new(gwv1.Namespace(other)), "theirs"
+		})
+		Eventually(browser.Get).WithArguments("https://shop.example.com/x").Should(HaveField("Server", "theirs"))
 
+		By("losing the other namespace's backend, and then its key")
+		e.Delete(backendGrant)
+		Eventually(browser.Get).WithArguments("https://shop.example.com/x").Should(HaveField("Status", 500))
 		e.Delete(grant)
 		Eventually(e.Children).WithArguments("frozen").ShouldNot(ContainElement(ContainSubstring("-keys-")))
 		Eventually(func() error { _, err := browser.Get("https://shop.example.com/x"); return err }).Should(HaveOccurred())
