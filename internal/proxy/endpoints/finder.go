@@ -109,9 +109,19 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 
 // Expect starts to follow a backend that may be asked for until the given time, so that its first client need not wait.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
-	if backend.Service != nil && time.Now().Before(until) && f.ahead.Allow() {
+	if backend.Service == nil || !time.Now().Before(until) {
+		return
+	}
+	f.mu.Lock()
+	watched := f.watches[nameOf(backend.Service)] != nil
+	f.mu.Unlock()
+	if watched || f.ahead.Allow() {
 		f.watch(backend.Service, until)
 	}
+}
+
+func nameOf(service *routes.Service) types.NamespacedName {
+	return types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
 }
 
 func (q Query) join(host string, port uint16) string {
@@ -149,7 +159,7 @@ func (f *Finder) watch(service *routes.Service, until time.Time) *watcher {
 	if !brief {
 		until, version = time.Now().Add(idleAfter), latest
 	}
-	name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
+	name := nameOf(service)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := f.watches[name]

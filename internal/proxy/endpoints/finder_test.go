@@ -121,6 +121,15 @@ var _ = Describe("A finder", func() {
 		Eventually(server.watches.Load).Should(BeZero())
 	})
 
+	It("counts a new Service once, however many ports it has", func() {
+		until := time.Now().Add(time.Minute)
+		for range 20 {
+			finder.Expect(query.Backend, until)
+		}
+		finder.Expect(&routes.Backend{Service: &routes.Service{Namespace: "shop", Name: "next"}}, until)
+		Eventually(server.watches.Load).Should(BeEquivalentTo(2))
+	})
+
 	It("keeps watches for the new Services that have clients, however many have none", func() {
 		query.Until = time.Now().Add(time.Minute)
 		for i := range 1000 {
