@@ -133,7 +133,10 @@ func (f *fleet) stopPod(ctx context.Context, index int) error {
 		if err := f.client.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-	} else if left = time.Until(pod.DeletionTimestamp.Add(podPatience)); left <= 0 {
+	} else {
+		left = time.Until(pod.DeletionTimestamp.Add(podPatience))
+	}
+	if left <= 0 {
 		return nil
 	}
 	return condition.Waiting(reasons.Deleting, "waiting for Pod %s/%s to stop", pod.Namespace, pod.Name).Retry(left)

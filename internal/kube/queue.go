@@ -108,7 +108,8 @@ func (q *fairQueue[R]) dequeue(request R) {
 	namespace := namespaceOf(request)
 	counts := q.backlog[namespace]
 	counts[c]--
-	if q.backlog[namespace] = counts; counts == [delayedClass + 1]int{} {
+	q.backlog[namespace] = counts
+	if counts == [delayedClass + 1]int{} {
 		delete(q.backlog, namespace)
 	}
 }

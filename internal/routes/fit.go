@@ -116,7 +116,8 @@ func (t *Table) FitCost(content []Route, costs func(*Ingress) Costs, now time.Ti
 			delete(fitted.Omitted, r.ID)
 			fitted.Refused = append(fitted.Refused, r.ID)
 			var kept bool
-			if r, kept = t.standIn(r, now); !kept {
+			r, kept = t.standIn(r, now)
+			if !kept {
 				continue
 			}
 		case len(sets) > 0:

@@ -244,8 +244,9 @@ func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
 		if ok && Same(*r, old) {
 			continue
 		}
+		changed = true
 		// The answer for a route's name is nothing that its object must wait for the proxies to acknowledge.
-		if changed = true; !ok || !Same(r.unnamed(), old.unnamed()) {
+		if !ok || !Same(r.unnamed(), old.unnamed()) {
 			r.Since = next.Revision
 		}
 	}

@@ -37,7 +37,8 @@ type Home struct {
 
 // HomeURL returns a control server's URL in the one spelling that a Home uses.
 func HomeURL(controlURL string) string {
-	if controlURL = strings.TrimRight(controlURL, "/"); controlURL == "" || controlURL == "https://"+hostedLogin {
+	controlURL = strings.TrimRight(controlURL, "/")
+	if controlURL == "" || controlURL == "https://"+hostedLogin {
 		return "https://" + hostedControl
 	}
 	return controlURL

@@ -41,7 +41,8 @@ func (ls *lines) join(ctx context.Context, longest int) (next func(), ok bool) {
 	leave := func() {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
-		if l.length--; l.length == 0 {
+		l.length--
+		if l.length == 0 {
 			delete(ls.all, namespace)
 		}
 	}

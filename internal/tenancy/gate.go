@@ -76,7 +76,8 @@ func (g *Gate) Admit(ctx context.Context, ref kube.Ref, r *model.Request) (*cond
 	if r.OnPool() {
 		lack = pools.check(t, poolField, r.Pool.Name, "")
 	}
-	if lack = cmp.Or(lack, t.targeting(r.Places)); lack != nil || r.Hostname == "" {
+	lack = cmp.Or(lack, t.targeting(r.Places))
+	if lack != nil || r.Hostname == "" {
 		return lack.problem(), nil
 	}
 	at := g.siteOf(ctx, r)

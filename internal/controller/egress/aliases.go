@@ -115,7 +115,8 @@ func (r *registrar) saveAlias(ctx context.Context, a, last *alias) {
 		return
 	}
 	have, err := kube.Find[corev1.Service](ctx, r.store, r.namespace, a.name)
-	if a.err = err; err != nil {
+	a.err = err
+	if err != nil {
 		return
 	}
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: a.name}}

@@ -88,7 +88,8 @@ func (r *registrar) gather() (all []*entitled, domains []string) {
 		if isIngress(id) && !r.ingresses {
 			continue
 		}
-		if domains = append(domains, s.domain); s.table.Zone != nil {
+		domains = append(domains, s.domain)
+		if s.table.Zone != nil {
 			domains = append(domains, s.table.Zone.Domain)
 		}
 		for _, a := range s.apps {

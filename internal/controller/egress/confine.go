@@ -46,7 +46,8 @@ func (f *fronts) confinedWant(ctx context.Context, version, current client.Objec
 	if err != nil {
 		return nil, err
 	}
-	if w.limited = limit != nil; slices.ContainsFunc(w.Places, func(p model.Place) bool { return p.Domain != "" }) {
+	w.limited = limit != nil
+	if slices.ContainsFunc(w.Places, func(p model.Place) bool { return p.Domain != "" }) {
 		w.limit = limit
 	}
 	return w, nil

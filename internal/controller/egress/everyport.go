@@ -40,7 +40,8 @@ func (s surroundings) besideEveryPort() []span {
 func describeCoverage(c *routes.Coverage) string {
 	runs := make([]string, len(c.LeftOut))
 	for i, run := range c.LeftOut {
-		if runs[i] = fmt.Sprint(run[0]); run[1] != run[0] {
+		runs[i] = fmt.Sprint(run[0])
+		if run[1] != run[0] {
 			runs[i] += fmt.Sprint("-", run[1])
 		}
 	}

@@ -46,7 +46,8 @@ func stub(own string, all []string, address string) string {
 // every proxy image looks for them. With no book, the stored answers stay.
 func (p *pass) answer(ctx context.Context) {
 	settings := &p.next.settings
-	if settings.EgressDNS = p.dns; !p.dns {
+	settings.EgressDNS = p.dns
+	if !p.dns {
 		return
 	}
 	own := map[string]bool{}
@@ -68,7 +69,8 @@ func (p *pass) answer(ctx context.Context) {
 			}
 		}
 	}
-	if settings.Names, settings.Domains = p.Table.Names, p.Table.Domains; p.book != nil {
+	settings.Names, settings.Domains = p.Table.Names, p.Table.Domains
+	if p.book != nil {
 		settings.Names, settings.Domains = p.book.namesBeside(own), p.book.domains
 	}
 }

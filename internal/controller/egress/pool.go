@@ -129,7 +129,8 @@ func (d direction) Begin(ctx context.Context, base *pool.Pass[want]) (_ pool.Ste
 	)
 	err = errors.Join(d.client.List(ctx, &pools, client.UnsafeDisableDeepCopy),
 		d.client.List(ctx, &pods, client.InNamespace(d.namespace), client.MatchingLabels(p.ID.Selector()), client.UnsafeDisableDeepCopy))
-	if p.named = p.dns || pools.ServesNames(); p.named {
+	p.named = p.dns || pools.ServesNames()
+	if p.named {
 		p.book = d.names.await(ctx)
 	}
 	if err == nil {

@@ -170,11 +170,13 @@ func (r *registrar) refresh(ctx context.Context, changed map[fleetid.ID]bool, st
 	}
 	for id := range changed {
 		s, err := r.readSite(ctx, id, r.sites[id])
-		if delete(r.sites, id); s != nil {
+		delete(r.sites, id)
+		if s != nil {
 			r.sites[id] = s
 			steps.Within(s.next)
 		}
-		if errs = errors.Join(errs, err); err != nil {
+		errs = errors.Join(errs, err)
+		if err != nil {
 			r.mu.Lock()
 			r.changed[id] = true
 			r.mu.Unlock()

@@ -109,7 +109,8 @@ func choose(offers []offer, held map[string]bool) (chosen offer, found bool) {
 // demerits ranks by some faults, of which each outweighs all that follow it.
 func demerits(faults ...bool) (worse int) {
 	for _, fault := range faults {
-		if worse *= 2; fault {
+		worse *= 2
+		if fault {
 			worse++
 		}
 	}

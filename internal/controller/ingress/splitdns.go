@@ -136,8 +136,9 @@ func (p *pass) useWithExitNode(ctx context.Context, api *tailnet.Client, want in
 	if err = api.UseWithExitNode(ctx, want.Domain); tailnet.Is(err, tailnet.Unavailable) {
 		return err
 	}
+	p.published.SplitDNS = ours
 	// An earlier write may still be open.
-	if p.published.SplitDNS = ours; time.Now().Before(ours.Unsure) {
+	if time.Now().Before(ours.Unsure) {
 		p.Tailnets.DNSWrites.Store(want.Domain, ours.Unsure)
 	} else {
 		p.Tailnets.DNSWrites.Delete(want.Domain)

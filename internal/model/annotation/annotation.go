@@ -112,7 +112,8 @@ func Device(obj client.Object) (settings common.DeviceSettings, hostname string,
 	hostname, errs = Label(obj, Hostname)
 	hostname = cmp.Or(hostname, names.Label(obj.GetNamespace()+"-"+obj.GetName(), ""))
 	for tag := range strings.SplitSeq(Get(obj, Tags), ",") {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			settings.Tags = append(settings.Tags, common.Tag(tag))
 		}
 	}

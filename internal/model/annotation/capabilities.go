@@ -23,7 +23,8 @@ func Capabilities(obj client.Object) (names []string, errs field.ErrorList) {
 		return nil, field.ErrorList{field.TooLong(path, "", MaxCapabilitiesBytes)}
 	}
 	for name := range strings.SplitSeq(value, ",") {
-		if name = strings.TrimSpace(name); name != "" && !slices.Contains(names, name) {
+		name = strings.TrimSpace(name)
+		if name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

@@ -318,7 +318,8 @@ func (p *Plan) addDevices(step *Step, replicas int) {
 		}
 		device.Name, device.Addresses = device.state.FQDN, kube.Strings(device.state.Addresses)
 		if f := p.fleets[step.target.Fleet]; f != nil && replica < len(f.Replicas) {
-			if device.moved = f.Details[replica].DeviceID == device.ID; !device.moved {
+			device.moved = f.Details[replica].DeviceID == device.ID
+			if !device.moved {
 				device.Replaces = f.Replicas[replica].FQDN
 			}
 		}

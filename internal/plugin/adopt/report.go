@@ -36,7 +36,8 @@ func (r *report) add(format string, args ...any) {
 
 // compare takes a was that is empty for unknown.
 func (r *report) compare(what string, was, is []string) {
-	if was, is = sorted(was), sorted(is); len(was) > 0 && !slices.Equal(was, is) {
+	was, is = sorted(was), sorted(is)
+	if len(was) > 0 && !slices.Equal(was, is) {
 		r.changes = append(r.changes, fmt.Sprintf("%s changed from %s to %s", what, list(was), cmp.Or(list(is), "none")))
 	}
 }
@@ -205,7 +206,8 @@ func (r *reader) exposed(m *member, in *routes.Ingress, device string) {
 	}
 	ports := make([]string, len(in.Ports))
 	for i, port := range in.Ports {
-		if ports[i] = fmt.Sprintf("%d/%s", port.Port, port.Protocol); port.Port == routes.AnyPort {
+		ports[i] = fmt.Sprintf("%d/%s", port.Port, port.Protocol)
+		if port.Port == routes.AnyPort {
 			ports[i] = "all of " + string(port.Protocol)
 		}
 	}

@@ -52,7 +52,8 @@ func (p *Plan) runStep(ctx context.Context, step *Step) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", step.Object, err)
 	}
-	if p.attention = append(p.attention, seen.problems...); len(seen.changes) > 0 {
+	p.attention = append(p.attention, seen.problems...)
+	if len(seen.changes) > 0 {
 		return fmt.Errorf("%s has moved, but not unchanged: %s", step.Object, strings.Join(seen.changes, "; "))
 	}
 	return nil

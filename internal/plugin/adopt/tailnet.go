@@ -116,8 +116,9 @@ func (p *Plan) checkOnTailnet(ctx context.Context, step *Step) {
 			continue
 		}
 		live := step.site.devices[at]
+		d.tags = sorted(live.Tags)
 		// Headscale gives a name without its domain.
-		if d.tags = sorted(live.Tags); strings.Contains(live.Name, ".") {
+		if strings.Contains(live.Name, ".") {
 			d.Name = live.Name
 		}
 		if want := tailnet.Tags(step.site.object, step.target.Settings.Tags); !slices.Equal(d.tags, want) {

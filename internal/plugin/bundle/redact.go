@@ -28,7 +28,8 @@ var (
 type redactor struct{ known []string }
 
 func (r *redactor) learn(secret string) {
-	if secret = strings.TrimSpace(secret); len(secret) >= minSecretBytes && !slices.Contains(r.known, secret) {
+	secret = strings.TrimSpace(secret)
+	if len(secret) >= minSecretBytes && !slices.Contains(r.known, secret) {
 		r.known = append(r.known, secret)
 	}
 }

@@ -56,7 +56,8 @@ func (c conversion) keepDeviceNames(spec object, bases []*unit) {
 	if len(bases) > 0 {
 		name = bases[0].GetName()
 	}
-	if spec[keyPrefix] = name; !variable.MatchString(name) {
+	spec[keyPrefix] = name
+	if !variable.MatchString(name) {
 		spec[keyPrefix] = strings.TrimSuffix(names.Label(name, "-0"), "-0")
 	}
 }

@@ -85,7 +85,8 @@ func (c conversion) poolsForDNS() []*unit {
 			return !sameDirectory(other.file(), c.file()) && nearness(other.file(), pool.file()) >= nearness(c.file(), pool.file())
 		})
 	})
-	if pools = nearest(pools, c.file()); len(pools) == 0 {
+	pools = nearest(pools, c.file())
+	if len(pools) == 0 {
 		return nil
 	}
 	first := slices.MinFunc(pools, func(a, b *unit) int { return strings.Compare(a.GetName(), b.GetName()) })

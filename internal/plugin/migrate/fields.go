@@ -63,7 +63,8 @@ func remove(fields object, path ...string) {
 		if len(inner) == 0 {
 			return
 		}
-		if remove(inner, path[1:]...); len(inner) > 0 {
+		remove(inner, path[1:]...)
+		if len(inner) > 0 {
 			return
 		}
 	}

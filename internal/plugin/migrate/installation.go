@@ -51,7 +51,8 @@ func (r *Result) findInstallation() (found installation) {
 	}
 	found.namespaces = slices.DeleteFunc(found.namespaces, func(name string) bool { return name == r.options.Namespace })
 	slices.Sort(found.defaultTags)
-	if found.defaultTags = slices.Compact(found.defaultTags); slices.Contains(found.defaultTags, "") {
+	found.defaultTags = slices.Compact(found.defaultTags)
+	if slices.Contains(found.defaultTags, "") {
 		found.defaultTags = nil
 	}
 	return found

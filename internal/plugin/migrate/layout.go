@@ -89,7 +89,8 @@ func (l *layout) addKustomization(dir string, fields object) {
 }
 
 func (l *layout) addSync(path, namespace string, overrides bool) {
-	if path = filepath.Clean(string(filepath.Separator) + path); filepath.Dir(path) != path {
+	path = filepath.Clean(string(filepath.Separator) + path)
+	if filepath.Dir(path) != path {
 		l.synced = append(l.synced, sync{path, namespace, overrides})
 	}
 }
@@ -130,7 +131,8 @@ func (r *Result) namespacesOf(u *unit) []string {
 	if u.host == nil && u.file() != "" {
 		found = r.layout.place(u.file(), u.GetNamespace(), nil)
 	}
-	if found = slices.DeleteFunc(found, func(name string) bool { return name == "" }); len(found) == 0 && r.options.DefaultNamespace != "" {
+	found = slices.DeleteFunc(found, func(name string) bool { return name == "" })
+	if len(found) == 0 && r.options.DefaultNamespace != "" {
 		return []string{r.options.DefaultNamespace}
 	}
 	slices.Sort(found)

@@ -135,8 +135,11 @@ func (c conversion) translateCilium(key string, values []any) (string, []any) {
 		key, values = c.translateNamespace(label, values)
 	} else if key != "io.kubernetes.pod.namespace" {
 		key, values = translatePod(key, values)
-	} else if values = c.moveNamespaces(values); values == nil {
-		key = ""
+	} else {
+		values = c.moveNamespaces(values)
+		if values == nil {
+			key = ""
+		}
 	}
 	if key == "" {
 		return "", nil

@@ -170,7 +170,8 @@ func (p *part) appendObjects(documents []Document, where string, content any) ([
 	case doc.GetKind() == "" || doc.GetAPIVersion() == "":
 		return nil, fmt.Errorf("%s: is not a Kubernetes object; give it an apiVersion and a kind, or take it out", where)
 	case isList && hasItems:
-		if items, isArray = fields["items"].([]any); !isArray && fields["items"] != nil {
+		items, isArray = fields["items"].([]any)
+		if !isArray && fields["items"] != nil {
 			return nil, fmt.Errorf("%s: items is not a list; start each object with a dash", where)
 		}
 	default:

@@ -122,7 +122,8 @@ func (in *Input) addEntry(name, below, root string) error {
 		in.warn(name, "is a link to a directory outside, and was not followed; name it with another -f if it has manifests")
 	case info.IsDir() || in.seen[path] || slices.Contains(prose, strings.ToLower(filepath.Ext(name))):
 	case hidden.MatchString(below):
-		if in.passed[path] = name; isManifest(name) {
+		in.passed[path] = name
+		if isManifest(name) {
 			in.skip(skipHidden, name)
 		}
 		in.search(name, "is in a hidden directory; name that with another -f")

@@ -115,7 +115,8 @@ func translate(selector object, with translation) (changed bool) {
 		if key == "" {
 			continue
 		}
-		if changed = true; len(values) == 1 {
+		changed = true
+		if len(values) == 1 {
 			delete(labels, old)
 			labels[key] = values[0]
 			continue
@@ -136,7 +137,8 @@ func (c conversion) moveAffinities() {
 			return term[keyAPIVersion] != Official.String()
 		}
 		finding := differences.Finding{ID: differences.PodLabels, Effect: "selects the official operator's Pods"}
-		if finding.Advice = "write " + source.Inline(term); isClass && c.isOfficial() {
+		finding.Advice = "write " + source.Inline(term)
+		if isClass && c.isOfficial() {
 			finding.Effect, finding.Advice = "selected the official operator's Pods", "it now selects Tailspan's"
 			c.adjusted(s.path, "%s", finding.Message())
 		} else {

@@ -64,7 +64,8 @@ func (c conversion) checkTags(groups []*unit) []differences.Finding {
 			tags = append(tags, textAt(tag))
 		}
 		usual := strings.Split(c.old.tags(), ",")
-		if slices.Sort(tags); textAt(group.Object, keySpec, "type") != typeIngress || len(tags) == 0 ||
+		slices.Sort(tags)
+		if textAt(group.Object, keySpec, "type") != typeIngress || len(tags) == 0 ||
 			slices.Equal(tags, slices.Sorted(slices.Values(usual))) {
 			continue
 		}

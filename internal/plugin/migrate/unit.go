@@ -101,7 +101,8 @@ func (c conversion) findInText(s spot, text string) {
 	c.finishers = append(c.finishers, func() {
 		texts := make([]string, len(parts))
 		for i, p := range parts {
-			if texts[i] = p.Text; reflect.DeepEqual(before[i], after[i]) {
+			texts[i] = p.Text
+			if reflect.DeepEqual(before[i], after[i]) {
 				continue
 			}
 			if edited, err := p.Edit(after[i][""]); err == nil {

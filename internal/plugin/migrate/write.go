@@ -38,7 +38,8 @@ func (r *Result) Changes() (changes []Change, err error) {
 		if !slices.Contains(files, u.part.file) {
 			files = append(files, u.part.file)
 		}
-		if edited[u.part] = ""; u.movedTo != "" {
+		edited[u.part] = ""
+		if u.movedTo != "" {
 			edited[u.part] = fmt.Sprintf("%s is now spec.dns of EgressPool %s.", u.Ref(), u.movedTo)
 			u.fields = nil
 		}
@@ -91,7 +92,8 @@ func tidy(value any) (_ any, isGone bool) {
 		return kept, false
 	case object:
 		if listAt(v, "items") != nil && textAt(v, keyKind) != "" {
-			if v["items"], _ = tidy(v["items"]); v[keyAPIVersion] == Official.String() {
+			v["items"], _ = tidy(v["items"])
+			if v[keyAPIVersion] == Official.String() {
 				v[keyAPIVersion], v[keyKind] = "v1", "List"
 			}
 		}

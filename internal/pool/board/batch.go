@@ -36,7 +36,8 @@ func (b *Board[S, W, O]) batchLocked(key batchKey[S]) *batch {
 	if current == nil {
 		current = b.beginLocked(key)
 	}
-	if current.count++; current.count <= bulk && !current.follows {
+	current.count++
+	if current.count <= bulk && !current.follows {
 		return nil
 	}
 	return current

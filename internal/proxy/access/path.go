@@ -127,7 +127,8 @@ func keyOf(text string, withParameters bool) string {
 			segment, _, _ = strings.Cut(segment, ";")
 		}
 		for name := range strings.FieldsFuncSeq(segment, endsName) {
-			if name = trim(name); name != "" {
+			name = trim(name)
+			if name != "" {
 				key.WriteByte('/')
 				key.WriteString(name)
 			}

@@ -299,7 +299,8 @@ func (m *Issuer) issue(ctx context.Context, account *ecdsa.PrivateKey, name stri
 	defer cancel()
 	issued, err := m.order(orderCtx, account, name)
 	change := func(r *record) {
-		if issued.Owner, issued.First = r.Owner, r.First; len(r.Chain) == 0 {
+		issued.Owner, issued.First = r.Owner, r.First
+		if len(r.Chain) == 0 {
 			issued.First = m.Clock.Now()
 		}
 		*r = issued

@@ -88,7 +88,8 @@ func (s *exitState) settle(asked string, d *directory) bool {
 func (m *monitor) steer(known *directory, used map[key.NodePublic]*link) (_ *directory, asked string) {
 	d := *known
 	m.mu.Lock()
-	if asked = m.exit.asked; asked != "" {
+	asked = m.exit.asked
+	if asked != "" {
 		d.exit, d.exitFailure = m.choose(known.exitsNamed(asked), used)
 	}
 	m.mu.Unlock()

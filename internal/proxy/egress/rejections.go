@@ -62,7 +62,8 @@ func (r *Rejections) during(to netip.AddrPort, dial func()) (rejected bool) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if d.open--; d.open == 0 {
+	d.open--
+	if d.open == 0 {
 		delete(r.dials, to)
 	}
 	return d.rejections > before

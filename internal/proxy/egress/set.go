@@ -74,7 +74,8 @@ func (p *Plane) oblige(to *forward, visit flow.Visit, r *handshake.Request, clie
 	}
 	if err != nil {
 		refusal := refusalOf(e.Destination, err)
-		if e.Failed = refusal.Cause != handshake.Forbidden; !e.Failed {
+		e.Failed = refusal.Cause != handshake.Forbidden
+		if !e.Failed {
 			e.Decision = accesslog.Refused
 		}
 		return refusal
@@ -85,7 +86,8 @@ func (p *Plane) oblige(to *forward, visit flow.Visit, r *handshake.Request, clie
 		stream.Of(backend).Reset()
 		return nil
 	}
-	if visit.Join(near, far); made.revoked.Load() {
+	visit.Join(near, far)
+	if made.revoked.Load() {
 		e.Decision = accesslog.Revoked
 	}
 	return nil

@@ -147,7 +147,8 @@ func (d Destination) String() string {
 func (r *Route) Excuse(excused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.excused = excused; excused {
+	r.excused = excused
+	if excused {
 		r.forgive()
 	}
 }

@@ -92,7 +92,8 @@ func (s *shares) admit(p *place) (displaced []*place, refusal string) {
 	defer s.mu.Unlock()
 	var first *place
 	if counted, limit := s.counted(p); counted != nil && counted.Total() >= limit {
-		if first, _ = counted.Yielder(p.account, 1); first == nil {
+		first, _ = counted.Yielder(p.account, 1)
+		if first == nil {
 			return nil, "limit"
 		}
 	}

@@ -158,7 +158,8 @@ func (r *Route) enter(protocol routes.Protocol, part string) (p *place, leave fu
 		open, bytes = &r.tracker.udpFlows, udpFlowBytes
 		r.tracker.udp.shed()
 	}
-	if p = r.take(protocol, r.accountOf(part), bytes); p == nil {
+	p = r.take(protocol, r.accountOf(part), bytes)
+	if p == nil {
 		return nil, nil
 	}
 	open.Add(1)

@@ -37,7 +37,8 @@ func readHead(in *bufio.Reader, limit int, start *regexp.Regexp) (h head, _ erro
 	for {
 		// A byte at a time, so that input past the limit is refused though no more comes.
 		b, err := in.ReadByte()
-		if limit--; err != nil {
+		limit--
+		if err != nil {
 			return h, err
 		} else if limit < 0 {
 			return h, errTooLarge
@@ -94,7 +95,8 @@ func (r *Request) readHTTP(in *bufio.Reader) error {
 	}
 	to := parsed.URL
 	if parsed.Method == http.MethodConnect {
-		if r.Protocol = Connect; to.Host != parsed.RequestURI {
+		r.Protocol = Connect
+		if to.Host != parsed.RequestURI {
 			return malformed.Because("CONNECT takes only a host and a port")
 		}
 		return r.setDestination(to.Hostname(), to.Port())

@@ -19,7 +19,8 @@ type foldedPath struct {
 
 // guard puts policies before those that the match has.
 func (m *match) guard(terms access.Terms) {
-	if m.terms = slices.Concat(terms, m.terms); len(m.terms) > 0 && m.folded == nil {
+	m.terms = slices.Concat(terms, m.terms)
+	if len(m.terms) > 0 && m.folded == nil {
 		m.folded = &foldedPath{access.GuardedPath(m.path), access.GuardedPath(m.suffix).Key}
 	}
 }
@@ -88,7 +89,8 @@ func askedPaths(r *http.Request, path string, chosen *match) []access.Path {
 func (m *match) rewrittenPaths(path string) (paths []access.Path) {
 	for _, rewrite := range m.rule.rewrites {
 		rewritten := access.ReadPath(rewritePath(path, m.depth, rewrite))
-		if paths = append(paths, rewritten); rewritten.Loose {
+		paths = append(paths, rewritten)
+		if rewritten.Loose {
 			// What the backend may skip, a policy on the outside path must too.
 			paths = append(paths, readLoosely(path))
 		}
@@ -166,7 +168,8 @@ func (m *match) takes(p *probe, spelt access.Path) bool {
 	if spelt.Loose {
 		folded.pattern, folded.suffix = nil, ""
 	}
-	if p.key = spelt.Key; p.fits(&folded) {
+	p.key = spelt.Key
+	if p.fits(&folded) {
 		return true
 	}
 	p.key += "/"

@@ -50,7 +50,8 @@ func (t retrier) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, r.Context().Err()
 		case <-time.After(backoff(t.Backoff, t.x.retries)):
 		}
-		if t.to = t.x.upstreamNow(); t.to == nil {
+		t.to = t.x.upstreamNow()
+		if t.to == nil {
 			return nil, endpoints.ErrNone
 		}
 		t.x.retries++

@@ -54,7 +54,8 @@ func (c *conn) review() {
 		if x.refusal != nil {
 			continue
 		}
-		if x.refusal = x.review(); x.refusal == nil {
+		x.refusal = x.review()
+		if x.refusal == nil {
 			continue
 		}
 		if x.r.ProtoMajor == 1 {

@@ -78,7 +78,8 @@ func (m *mirrorSlots) release(owner string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.total--
-	if m.held[owner]--; m.held[owner] == 0 {
+	m.held[owner]--
+	if m.held[owner] == 0 {
 		delete(m.held, owner)
 	}
 }

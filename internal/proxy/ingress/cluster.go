@@ -144,7 +144,8 @@ func (c *callers) leave(from netip.Addr) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.total--
-	if c.held[from]--; c.held[from] == 0 {
+	c.held[from]--
+	if c.held[from] == 0 {
 		delete(c.held, from)
 	}
 }

@@ -27,7 +27,8 @@ func (r *reapplication) advertised(names []string, waiting map[string]time.Time,
 	approved, due := make(map[string]bool, len(names)), 0
 	for _, name := range names {
 		_, waits := waiting[name]
-		if approved[name] = r.approved[name] || !waits; !approved[name] {
+		approved[name] = r.approved[name] || !waits
+		if !approved[name] {
 			due++
 		}
 	}

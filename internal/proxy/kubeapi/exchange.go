@@ -114,7 +114,8 @@ func (x *exchange) admit() (f *failure) {
 		return fail(http.StatusServiceUnavailable, "the proxy has stopped serving the API")
 	}
 	x.who = x.proxy.caller(x.settings, x.Call)
-	if x.identity, f = x.proxy.judge(x.settings, x.Call, x.who); f != nil {
+	x.identity, f = x.proxy.judge(x.settings, x.Call, x.who)
+	if f != nil {
 		return f
 	}
 	if x.r.Method == http.MethodConnect || !strings.HasPrefix(x.r.URL.Path, "/") {
@@ -124,7 +125,8 @@ func (x *exchange) admit() (f *failure) {
 		if crossOrigin(x.r) {
 			return forbid(ruleOrigin, "a page from another origin may not use this device's identity")
 		}
-		if x.as, f = parseActAs(x.r.Header); f != nil {
+		x.as, f = parseActAs(x.r.Header)
+		if f != nil {
 			return f
 		}
 	}

@@ -114,7 +114,8 @@ func (x *exchange) pass(body io.Reader, buffer []byte, enough int) (ended bool, 
 	}
 	if held > 0 {
 		n, err := x.w.Write(buffer[:held])
-		if x.bytesOut.Add(int64(n)); err != nil {
+		x.bytesOut.Add(int64(n))
+		if err != nil {
 			return true, err
 		}
 	}

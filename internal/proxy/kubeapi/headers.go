@@ -76,7 +76,8 @@ func dropCredentials(h http.Header) {
 		kept := slices.DeleteFunc(strings.Split(strings.Join(offered, ","), ","), func(protocol string) bool {
 			return strings.HasPrefix(strings.TrimSpace(protocol), tokenSubprotocol)
 		})
-		if h[subprotocolHeader] = nil; len(kept) > 0 {
+		h[subprotocolHeader] = nil
+		if len(kept) > 0 {
 			h.Set(subprotocolHeader, strings.Join(kept, ","))
 		}
 	}

@@ -95,7 +95,8 @@ func (id *identity) name(who *caller.Caller, rules []kubetypes.KubernetesCapRule
 	}
 	id.user = who.User.Login
 	if len(who.Tags) > 0 {
-		if id.user = who.Device; len(id.groups) == 0 {
+		id.user = who.Device
+		if len(id.groups) == 0 {
 			id.groups = who.Tags
 		}
 	}

@@ -62,7 +62,8 @@ func New(options Options) *Proxy { return &Proxy{options: options} }
 func (p *Proxy) Apply(api *routes.KubeAPI, own []netip.Addr) error {
 	last := p.settings.Load()
 	if api == nil {
-		if p.settings.Store(nil); last != nil {
+		p.settings.Store(nil)
+		if last != nil {
 			last.anonymous.CloseIdleConnections()
 		}
 		return nil

@@ -42,7 +42,8 @@ func (r *Rules) Affordable(table *routes.Table, failures routes.Failures) *route
 		if !ok || c.since != route.Since {
 			c.since, c.cost = route.Since, route.Ingress.Costs().Total()
 		}
-		if known[route.ID] = c; c.cost <= routes.MaxRouteCost {
+		known[route.ID] = c
+		if c.cost <= routes.MaxRouteCost {
 			ids = append(ids, route.ID)
 			continue
 		}
@@ -57,12 +58,14 @@ func (r *Rules) Affordable(table *routes.Table, failures routes.Failures) *route
 	}
 	for id, c := range known {
 		failure, isRefused := refused[id]
-		if c.served = !isRefused; isRefused {
+		c.served = !isRefused
+		if isRefused {
 			failures[id] = failure
 		}
 		known[id] = c
 	}
-	if r.known = known; len(refused) == 0 {
+	r.known = known
+	if len(refused) == 0 {
 		return table
 	}
 	affordable := *table

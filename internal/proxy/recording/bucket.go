@@ -137,7 +137,8 @@ func (r *partsReader) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := r.current.Read(p)
-	if r.offset += int64(n); err == io.EOF {
+	r.offset += int64(n)
+	if err == io.EOF {
 		err = r.Close()
 	}
 	return n, err
@@ -151,7 +152,8 @@ func (r *partsReader) next() error {
 	if p.offset > r.offset {
 		return fmt.Errorf("the part at byte %d is missing", r.offset)
 	}
-	if r.parts = r.parts[1:]; p.offset < r.offset {
+	r.parts = r.parts[1:]
+	if p.offset < r.offset {
 		return nil
 	}
 	client, err := r.bucket.client()

@@ -188,7 +188,8 @@ func (r *Recorder) Start(ctx context.Context, terms Terms, header cast.Header) *
 		id := cast.NewID(s.start)
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		if s.stored = begin(w.create(ctx, id, header.Line())); s.stored != nil {
+		s.stored = begin(w.create(ctx, id, header.Line()))
+		if s.stored != nil {
 			s.ID = id
 		}
 	} else if len(terms.Recorders) == 0 {

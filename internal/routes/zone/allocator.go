@@ -156,10 +156,12 @@ func (a *Allocator) Offer(id string, chosen ...netip.Addr) (addresses []netip.Ad
 	}
 	own = append(slices.Clip(chosen), own...)
 	for i, r := range a.ranges {
-		var address netip.Addr
 		if j := slices.IndexFunc(own, func(had netip.Addr) bool { return Usable(r, had) }); j >= 0 {
-			address = own[j]
-		} else if address = a.find(i, id); !address.IsValid() {
+			addresses = append(addresses, own[j])
+			continue
+		}
+		address := a.find(i, id)
+		if !address.IsValid() {
 			return nil, r
 		}
 		addresses = append(addresses, address)

@@ -147,7 +147,8 @@ func (r *classReconciler) names(ctx context.Context, gateway *gwv1.Gateway) ([]c
 		return nil, nil
 	}
 	class, err := kube.Find[gwv1.GatewayClass](ctx, r.Client, "", string(gateway.Spec.GatewayClassName))
-	if class = ownClass(gateway, class); class == nil || err != nil {
+	class = ownClass(gateway, class)
+	if class == nil || err != nil {
 		return nil, err
 	}
 	placement, invalid := gw.PlacementOf(gateway, class)

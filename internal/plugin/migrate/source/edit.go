@@ -46,7 +46,8 @@ func (p Part) Edit(want any) (string, error) {
 		}
 		e := &editor{tree: t, style: styleOf(t), eol: eol}
 		e.change(t.root, t.value, want)
-		if p.Text = e.apply(); p.Text == t.Text {
+		p.Text = e.apply()
+		if p.Text == t.Text {
 			break
 		}
 	}

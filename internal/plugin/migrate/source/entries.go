@@ -98,7 +98,8 @@ func (e *editor) changeSequence(n *node, have, want []any) {
 		// The item to go is the one that leaves those before and after it most like what is wanted.
 		best, gain, most := 0, 0, 0
 		for i := range want {
-			if gain += likeness(have[i], want[i]) - likeness(have[i+extra], want[i]); gain > most {
+			gain += likeness(have[i], want[i]) - likeness(have[i+extra], want[i])
+			if gain > most {
 				best, most = i+1, gain
 			}
 		}

@@ -72,8 +72,9 @@ func (s *streams) read(frame []byte) error {
 		return nil
 	}
 	id := uint32(opening.StreamId)
+	s.opened++
 	// A stream that is opened twice could be output to the API server, and the exit status here.
-	if s.opened++; s.opened > maxStreams || id <= s.last {
+	if s.opened > maxStreams || id <= s.last {
 		return fmt.Errorf("a session may open %d SPDY streams, with rising IDs", maxStreams)
 	}
 	s.last = id
@@ -105,12 +106,14 @@ func (f *frames) Write(p []byte) (int, error) {
 			f.left, rest = f.left-n, rest[n:]
 			continue
 		}
-		if rest = fill(&f.frame, spdyHeadBytes, rest); len(f.frame) < spdyHeadBytes {
+		rest = fill(&f.frame, spdyHeadBytes, rest)
+		if len(f.frame) < spdyHeadBytes {
 			break
 		}
 		length := int(binary.BigEndian.Uint32(f.frame[4:]) & spdy.MaxDataLength)
 		if f.frame[0]&controlBit == 0 {
-			if f.stream, f.left, f.frame = binary.BigEndian.Uint32(f.frame), length, f.frame[:0]; f.stream == 0 {
+			f.stream, f.left, f.frame = binary.BigEndian.Uint32(f.frame), length, f.frame[:0]
+			if f.stream == 0 {
 				return 0, errors.New("a SPDY data frame has no stream")
 			}
 			continue
@@ -118,7 +121,8 @@ func (f *frames) Write(p []byte) (int, error) {
 		if length > maxControlBytes {
 			return 0, fmt.Errorf("a SPDY control frame may have %d bytes", maxControlBytes)
 		}
-		if rest = fill(&f.frame, spdyHeadBytes+length, rest); len(f.frame) == spdyHeadBytes+length {
+		rest = fill(&f.frame, spdyHeadBytes+length, rest)
+		if len(f.frame) == spdyHeadBytes+length {
 			if err := f.control(f.frame); err != nil {
 				return 0, err
 			}

@@ -83,7 +83,8 @@ func (m *messages) Write(p []byte) (int, error) {
 			m.left, rest = m.left-n, rest[n:]
 			continue
 		}
-		if rest = fill(&m.head, headBytes(m.head), rest); len(m.head) == headBytes(m.head) {
+		rest = fill(&m.head, headBytes(m.head), rest)
+		if len(m.head) == headBytes(m.head) {
 			if err := m.begin(); err != nil {
 				return 0, err
 			}
