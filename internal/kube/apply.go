@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tailspan/tailspan/internal/kube/names"
@@ -60,14 +59,10 @@ func (s *Store) Apply(ctx context.Context, want client.Object) error {
 	return nil
 }
 
-// wroteAfter reports whether a version of an object may be older than the last write of it.
+// wroteAfter reports whether a version of an object is older than the last write of it.
 func (s *Store) wroteAfter(key objectKey, version string) bool {
 	last, written := s.written.Load(key)
-	if !written {
-		return false
-	}
-	order, err := resourceversion.CompareResourceVersion(version, last.resourceVersion)
-	return err != nil || order < 0
+	return written && last.isAfter(version)
 }
 
 // pairOf fingerprints what is wanted together with the version that exists, if that is possible.
@@ -107,11 +102,9 @@ func (s *Store) write(ctx context.Context, want client.Object, fields map[string
 }
 
 func (s *Store) upToDate(key objectKey, live client.Object, fields map[string]any, hash string) bool {
-	if last, ok := s.written.Load(key); ok {
-		order, err := resourceversion.CompareResourceVersion(live.GetResourceVersion(), last.resourceVersion)
-		if err == nil && order <= 0 {
-			return last.hash == hash
-		}
+	last, written := s.written.Load(key)
+	if version := live.GetResourceVersion(); written && (version == last.resourceVersion || last.isAfter(version)) {
+		return last.hash == hash
 	}
 	if live.GetAnnotations()[annotationApplied] != hash {
 		return false

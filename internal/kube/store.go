@@ -34,6 +34,12 @@ type objectKey struct {
 // write has a hash if it was an apply.
 type write struct{ hash, resourceVersion string }
 
+// isAfter reports whether the write is known to be newer than a version of its object.
+func (w write) isAfter(version string) bool {
+	order, err := resourceversion.CompareResourceVersion(w.resourceVersion, version)
+	return err == nil && order > 0
+}
+
 // NewStore returns a Store that reads through c's cache, and from live while that is behind.
 func NewStore(c client.Client, live client.Reader) *Store {
 	return &Store{client: c, live: live, matched: lru.New(1024)}
@@ -56,8 +62,7 @@ func (s *Store) Get(ctx context.Context, name client.ObjectKey, obj client.Objec
 	if client.IgnoreNotFound(err) != nil || !awaited || last.hash != "" {
 		return err
 	}
-	if order, odd := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), last.resourceVersion); err == nil &&
-		(odd != nil || order >= 0) {
+	if err == nil && !last.isAfter(obj.GetResourceVersion()) {
 		s.written.Delete(key)
 		return nil
 	}

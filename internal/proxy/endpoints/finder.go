@@ -92,7 +92,7 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	if service == nil {
 		return q.inTurn(backend.Addresses)
 	}
-	w := f.watch(service, q.Until)
+	w := f.watch(service, q.Until, f.brief.Allow)
 	if w == nil {
 		return []string{q.fallback()}
 	}
@@ -109,19 +109,9 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 
 // Expect starts to follow a backend that may be asked for until the given time, so that its first client need not wait.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
-	if backend.Service == nil || !time.Now().Before(until) {
-		return
+	if backend.Service != nil && time.Now().Before(until) {
+		f.watch(backend.Service, until, func() bool { return f.ahead.Allow() && f.brief.Allow() })
 	}
-	f.mu.Lock()
-	watched := f.watches[nameOf(backend.Service)] != nil
-	f.mu.Unlock()
-	if watched || f.ahead.Allow() {
-		f.watch(backend.Service, until)
-	}
-}
-
-func nameOf(service *routes.Service) types.NamespacedName {
-	return types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
 }
 
 func (q Query) join(host string, port uint16) string {
@@ -153,18 +143,18 @@ func (q Query) fallback() string {
 }
 
 // watch returns the Service's watcher, starting one if need be, and keeps it running for a while longer.
-// It returns nil if a brief one has to go without.
-func (f *Finder) watch(service *routes.Service, until time.Time) *watcher {
+// It returns nil if a brief one would have to start, and the ration does not allow that.
+func (f *Finder) watch(service *routes.Service, until time.Time, ration func() bool) *watcher {
 	brief, version := !until.IsZero(), cached
 	if !brief {
 		until, version = time.Now().Add(idleAfter), latest
 	}
-	name := nameOf(service)
+	name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	w := f.watches[name]
 	if w == nil {
-		if brief && !f.brief.Allow() {
+		if brief && !ration() {
 			return nil
 		}
 		w = newWatcher(f.options.API, name)

@@ -221,6 +221,8 @@ var _ = Describe("A Gateway", func() {
 		Expect(browser.Get("https://shop.example.com/x")).To(HaveField("Server", "web"))
 
 		By("following the routes of the listeners that it had")
+		e.Update(route, func() { route.Spec.Rules[0].BackendRefs[0].Name = "absent" })
+		Eventually(browser.Get).WithArguments("https://shop.example.com/x").Should(HaveField("Status", 500))
 		e.WebBackend(other, "theirs")
 		backendGrant := env.FromYAML(&gwv1.ReferenceGrant{}, other, "backend",
 			`spec: {from: [{group: %s, kind: HTTPRoute, namespace: %s}], to: [{group: "", kind: Service}]}`, gwv1.GroupName, namespace)
