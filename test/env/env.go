@@ -13,6 +13,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -119,7 +120,9 @@ func (e *Env) startAPIServer() {
 	e.Config, err = e.api.Start()
 	Expect(err).NotTo(HaveOccurred(), "`make test` installs the API server and etcd")
 	DeferCleanup(e.api.Stop)
-	e.Client, err = client.New(e.Config, client.Options{Scheme: kinds.Scheme()})
+	scheme := kinds.Scheme()
+	Expect(autoscalingv1.AddToScheme(scheme)).To(Succeed())
+	e.Client, err = client.New(e.Config, client.Options{Scheme: scheme})
 	Expect(err).NotTo(HaveOccurred())
 }
 

@@ -9,15 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
-	gwv1beta1 "sigs.k8s.io/gateway-api/apis/v1beta1"
 
 	apiserverv1alpha1 "github.com/tailspan/tailspan/api/apiserver/v1alpha1"
 	"github.com/tailspan/tailspan/api/common"
@@ -100,16 +96,6 @@ func (k Kind) AsksForRoutes() bool { return k.Namespaced && k.Kind != AccessPoli
 
 // RefTo returns the Ref of an object of a kind in the table.
 func RefTo(obj client.Object) kube.Ref { return kube.RefTo(Of(obj).Kind, obj) }
-
-// Scheme returns a scheme with every kind that Tailspan reads or writes.
-func Scheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	groups := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, gwv1.Install, gwv1beta1.Install, configv1alpha1.AddToScheme,
-		connectorv1alpha1.AddToScheme, egressv1alpha1.AddToScheme, ingressv1alpha1.AddToScheme, peerrelayv1alpha1.AddToScheme,
-		apiserverv1alpha1.AddToScheme)
-	utilruntime.Must(groups.AddToScheme(scheme))
-	return scheme
-}
 
 // Fleet is what the kinds that run devices of their own have in common.
 type Fleet struct {
