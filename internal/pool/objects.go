@@ -111,9 +111,20 @@ func (o *Objects[T, P, W, D]) wake(namespace string) {
 	}
 }
 
+// Asking reports whether an object asks for a route. It turns true before the Job reads anything, so an event that finds it false
+// is in the cache by then.
+func (o *Objects[T, P, W, D]) Asking(key client.ObjectKey) bool {
+	_, asking := o.asking.Load(o.refTo(key))
+	return asking
+}
+
+func (*Objects[T, P, W, D]) refTo(key client.ObjectKey) kube.Ref {
+	return kube.Ref{Kind: kinds.Of(P(nil)).Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
 // Reconcile brings one object up to date.
 func (o *Objects[T, P, W, D]) Reconcile(ctx context.Context, req reconcile.Request, job Job[P, W, D]) (reconcile.Result, error) {
-	ref := kube.Ref{Kind: kinds.Of(P(new(T))).Kind, Namespace: req.Namespace, Name: req.Name}
+	ref := o.refTo(req.NamespacedName)
 	obj, err := kube.Find[T, P](ctx, o.runner.shared.Store, ref.Namespace, ref.Name)
 	if err != nil && !meta.IsNoMatchError(err) {
 		return reconcile.Result{}, err

@@ -70,6 +70,13 @@ func Setup(
 ) error {
 	// Only a Service's annotations can be invalid for long, so its ports and backends are always the current ones.
 	objects := pool.NewObjects[corev1.Service](runner, nil)
+	// Most of a cluster's endpoints belong to Services that are not exposed.
+	serviceOf := func(_ context.Context, slice client.Object) []reconcile.Request {
+		if key, ok := kube.ServiceOf(slice); ok && objects.Asking(key) {
+			return []reconcile.Request{{NamespacedName: key}}
+		}
+		return nil
+	}
 	return errors.Join(
 		objects.ClaimNames(ctx, mgr.GetCache(), func(svc *corev1.Service) *model.Request {
 			if annotation.WantsIngress(svc, defaultLoadBalancer) {
@@ -91,13 +98,6 @@ func Setup(
 				return result, err
 			})),
 	)
-}
-
-func serviceOf(_ context.Context, slice client.Object) []reconcile.Request {
-	if key, ok := kube.ServiceOf(slice); ok {
-		return []reconcile.Request{{NamespacedName: key}}
-	}
-	return nil
 }
 
 func targetsOf(_ context.Context, policy client.Object) (requests []reconcile.Request) {
