@@ -205,10 +205,6 @@ webhooks:
       k.matches('^(?i)(tailscale[.]com|tailspan[.]dev)/'))) || (has(object.metadata.labels)
       && object.metadata.labels.exists(k, k.matches('^(tailscale[.]com|tailspan[.]dev)/')))
     name: has-a-key
-  - expression: request.kind.kind != 'Service' || !has(object.metadata.annotations)
-      || !['tailscale.com/expose', 'tailscale.com/tailnet-fqdn', 'tailscale.com/tailnet-ip'].exists(k,
-      k in object.metadata.annotations)
-    name: no-other-webhook-sees-it
   - expression: '!has(object.metadata.labels) || !(''app.kubernetes.io/managed-by''
       in object.metadata.labels) || object.metadata.labels[''app.kubernetes.io/managed-by'']
       != ''tailspan'''
@@ -218,7 +214,6 @@ webhooks:
   name: keys.tailspan.dev
   rules:
   - apiGroups:
-    - ""
     - networking.k8s.io
     - gateway.networking.k8s.io
     - apiserver.tailspan.dev
@@ -234,7 +229,6 @@ webhooks:
     - CREATE
     - UPDATE
     resources:
-    - services
     - ingresses
     - gateways
     - tailnets
@@ -337,8 +331,14 @@ webhooks:
   - expression: (has(object.metadata.annotations) && ('tailscale.com/expose' in object.metadata.annotations
       || (object.spec.type == 'LoadBalancer' && object.metadata.annotations.exists(k,
       k.startsWith('tailscale.com/') || k.startsWith('tailspan.dev/'))))) || (has(object.spec.loadBalancerClass)
-      && object.spec.loadBalancerClass == 'tailscale')
-    name: asks-for-tailspan
+      && object.spec.loadBalancerClass == 'tailscale') || ((!has(object.metadata.annotations)
+      || !['tailscale.com/tailnet-fqdn', 'tailscale.com/tailnet-ip', 'tailscale.com/ts-tailnet-target-ip'].exists(k,
+      k in object.metadata.annotations)) && (!has(object.metadata.labels) || !('app.kubernetes.io/managed-by'
+      in object.metadata.labels) || object.metadata.labels['app.kubernetes.io/managed-by']
+      != 'tailspan') && ((has(object.metadata.annotations) && object.metadata.annotations.exists(k,
+      k.matches('^(?i)(tailscale[.]com|tailspan[.]dev)/'))) || (has(object.metadata.labels)
+      && object.metadata.labels.exists(k, k.matches('^(tailscale[.]com|tailspan[.]dev)/')))))
+    name: asks-for-ingress-or-has-a-key
   name: services.ingress.tailspan.dev
   rules:
   - apiGroups:

@@ -13,7 +13,7 @@ import (
 	"github.com/tailspan/tailspan/internal/status/keycheck"
 )
 
-// +kubebuilder:webhook:path=/validate-keys,mutating=false,failurePolicy=ignore,timeoutSeconds=3,sideEffects=None,groups="";networking.k8s.io;gateway.networking.k8s.io;apiserver.tailspan.dev;config.tailspan.dev;connector.tailspan.dev;egress.tailspan.dev;ingress.tailspan.dev;peerrelay.tailspan.dev,resources=services;ingresses;gateways;tailnets;proxyclasses;tenantpolicies;connectors;egresspools;egresstargets;ingresspools;accesspolicies;peerrelays;apiserverproxies,verbs=create;update,versions=v1;v1alpha1,name=keys.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"has-a-key","expression":"(has(object.metadata.annotations) && object.metadata.annotations.exists(k, k.matches('^(?i)(tailscale[.]com|tailspan[.]dev)/'))) || (has(object.metadata.labels) && object.metadata.labels.exists(k, k.matches('^(tailscale[.]com|tailspan[.]dev)/')))"},{"name":"no-other-webhook-sees-it","expression":"request.kind.kind != 'Service' || !has(object.metadata.annotations) || !['tailscale.com/expose', 'tailscale.com/tailnet-fqdn', 'tailscale.com/tailnet-ip'].exists(k, k in object.metadata.annotations)"},{"name":"not-made-by-tailspan","expression":"!has(object.metadata.labels) || !('app.kubernetes.io/managed-by' in object.metadata.labels) || object.metadata.labels['app.kubernetes.io/managed-by'] != 'tailspan'"},{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
+// +kubebuilder:webhook:path=/validate-keys,mutating=false,failurePolicy=ignore,timeoutSeconds=3,sideEffects=None,groups=networking.k8s.io;gateway.networking.k8s.io;apiserver.tailspan.dev;config.tailspan.dev;connector.tailspan.dev;egress.tailspan.dev;ingress.tailspan.dev;peerrelay.tailspan.dev,resources=ingresses;gateways;tailnets;proxyclasses;tenantpolicies;connectors;egresspools;egresstargets;ingresspools;accesspolicies;peerrelays;apiserverproxies,verbs=create;update,versions=v1;v1alpha1,name=keys.tailspan.dev,admissionReviewVersions=v1,patch=`{"matchConditions":[{"name":"has-a-key","expression":"(has(object.metadata.annotations) && object.metadata.annotations.exists(k, k.matches('^(?i)(tailscale[.]com|tailspan[.]dev)/'))) || (has(object.metadata.labels) && object.metadata.labels.exists(k, k.matches('^(tailscale[.]com|tailspan[.]dev)/')))"},{"name":"not-made-by-tailspan","expression":"!has(object.metadata.labels) || !('app.kubernetes.io/managed-by' in object.metadata.labels) || object.metadata.labels['app.kubernetes.io/managed-by'] != 'tailspan'"},{"name":"not-being-deleted","expression":"!has(object.metadata.deletionTimestamp)"}]}`
 
 // Warner returns the warnings about an object's keys.
 func Warner(cache client.Reader, defaultLoadBalancer bool) func(context.Context, client.Object) []string {
@@ -25,8 +25,8 @@ func Warner(cache client.Reader, defaultLoadBalancer bool) func(context.Context,
 	}
 }
 
-// Setup adds the webhook to the manager. It refuses nothing. Services come by the thousand, so those that ask for ingress or
-// egress get these warnings from that webhook, in the same call.
+// Setup adds the webhook to the manager. It refuses nothing. Each webhook on Services costs the API server time for every
+// write of one, so Services get these warnings from the ingress and egress webhooks.
 func Setup(mgr ctrl.Manager, warn func(context.Context, client.Object) []string) {
 	decoder := admission.NewDecoder(mgr.GetScheme())
 	mgr.GetWebhookServer().Register("/validate-keys", &admission.Webhook{
