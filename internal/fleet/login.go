@@ -112,7 +112,7 @@ func (f *fleet) replaceFailedPod(ctx context.Context, r *replica, login stockLog
 	if r.pod.DeletionTimestamp == nil {
 		logf.FromContext(ctx).V(1).Info("Replacing a Pod that could not log in", "replica", r.index)
 		// It has nothing to drain, and the stock image would wait 25 s for a login that it no longer tries.
-		err := f.client.Delete(ctx, r.pod, client.GracePeriodSeconds(1), client.Preconditions{UID: &r.pod.UID})
+		err := f.client.Delete(ctx, r.pod.DeepCopy(), client.GracePeriodSeconds(1), client.Preconditions{UID: &r.pod.UID})
 		if kube.IgnoreStale(err) != nil {
 			return 0, err
 		}

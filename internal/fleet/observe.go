@@ -21,7 +21,7 @@ import (
 // replica is one replica as the cache shows it during one reconcile.
 type replica struct {
 	index int
-	// set and pod are nil if they do not exist.
+	// set and pod are nil if they do not exist. They are the cache's own, and must not be changed.
 	set   *appsv1.StatefulSet
 	pod   *corev1.Pod
 	state records.State
@@ -38,10 +38,12 @@ type replica struct {
 func (f *fleet) observe(ctx context.Context, index int) (*replica, error) {
 	r := &replica{index: index, staticEndpoints: f.memory(index).staticEndpoints}
 	var err error
-	if r.set, err = kube.Find[appsv1.StatefulSet](ctx, f.client, f.options.Namespace, f.id.ReplicaName(index)); err != nil {
+	r.set, err = kube.Find[appsv1.StatefulSet](ctx, f.client, f.options.Namespace, f.id.ReplicaName(index), client.UnsafeDisableDeepCopy)
+	if err != nil {
 		return nil, err
 	}
-	if r.pod, err = kube.Find[corev1.Pod](ctx, f.client, f.options.Namespace, f.id.PodName(index)); err != nil {
+	r.pod, err = kube.Find[corev1.Pod](ctx, f.client, f.options.Namespace, f.id.PodName(index), client.UnsafeDisableDeepCopy)
+	if err != nil {
 		return nil, err
 	}
 	r.state, err = f.readState(ctx, f.client, index)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,10 +17,15 @@ const Finalizer = "tailspan.dev/finalizer"
 // PatchStatus writes obj's status if it differs from before's. A conflict is no error: the newer object is
 // on its way to the cache and will be reconciled.
 func PatchStatus(ctx context.Context, c client.Client, obj, before client.Object) error {
-	if equality.Semantic.DeepEqual(obj, before) {
+	if unchanged(obj, before) {
 		return nil
 	}
 	return IgnoreStale(c.Status().Patch(ctx, obj, lockedPatch(before), FieldOwner))
+}
+
+// unchanged tries the plain comparison first. It is much the faster, and most reconciles change nothing.
+func unchanged(obj, before client.Object) bool {
+	return reflect.DeepEqual(obj, before) || equality.Semantic.DeepEqual(obj, before)
 }
 
 // SetFinalizer adds or removes Tailspan's finalizer. It reports false if obj turned out to be stale.

@@ -22,9 +22,9 @@ type Getter interface {
 }
 
 // Find gets an object, and returns nil if there is none.
-func Find[T any, P Pointer[T]](ctx context.Context, r Getter, namespace, name string) (P, error) {
+func Find[T any, P Pointer[T]](ctx context.Context, r Getter, namespace, name string, options ...client.GetOption) (P, error) {
 	obj := P(new(T))
-	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, obj); err != nil {
+	if err := r.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, obj, options...); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return obj, nil

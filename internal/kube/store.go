@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/lru"
@@ -81,7 +80,7 @@ func (s *Store) Save(ctx context.Context, obj client.Object, change func()) erro
 	switch {
 	case obj.GetResourceVersion() == "":
 		return s.client.Create(ctx, obj, FieldOwner)
-	case equality.Semantic.DeepEqual(obj, before):
+	case unchanged(obj, before):
 		return nil
 	}
 	return s.client.Patch(ctx, obj, lockedPatch(before), FieldOwner)
@@ -98,6 +97,8 @@ func (s *Store) SaveStatus(ctx context.Context, obj client.Object, change func()
 func (s *Store) remember(obj, before client.Object) {
 	if version := obj.GetResourceVersion(); version != before.GetResourceVersion() {
 		s.written.Store(keyOf(obj), write{resourceVersion: version})
+		// The cache leaves them out too. They are half of an object, and a second write would copy and encode them.
+		obj.SetManagedFields(nil)
 	}
 }
 

@@ -69,7 +69,7 @@ func Privileges(pod *corev1.PodTemplateSpec) string {
 // Refusal says why the plan's Pods may not have their class. It is blank if they may. This is not left to the namespace's
 // Pod Security label, which Helm does not set.
 func (p *Plan) Refusal() string {
-	asked := Privileges(new(p.PodTemplate(0)))
+	asked := Privileges(new(p.unversioned(0)))
 	if p.KernelMode || asked == "" {
 		return ""
 	}

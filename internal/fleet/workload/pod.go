@@ -29,6 +29,14 @@ const (
 
 // PodTemplate does not depend on the number of replicas, so scaling restarts none.
 func (p *Plan) PodTemplate(index int) corev1.PodTemplateSpec {
+	template := p.unversioned(index)
+	// These types always encode. The control server is part of the hash because a device reads it only at start.
+	encoded, _ := json.Marshal(template)
+	template.Annotations[annotationTemplate] = names.Hash(string(encoded), p.Tailnet.ControlURL())
+	return template
+}
+
+func (p *Plan) unversioned(index int) corev1.PodTemplateSpec {
 	class := p.Class.StatefulSet.Pod.DeepCopy()
 	spec := corev1.PodSpec{
 		ServiceAccountName:            p.ID.Name(),
@@ -53,11 +61,7 @@ func (p *Plan) PodTemplate(index int) corev1.PodTemplateSpec {
 	p.allowPing(&spec)
 
 	meta := withMetadata(p.ID.ReplicaMeta("", "", index), p.Metadata)
-	template := corev1.PodTemplateSpec{ObjectMeta: withMetadata(meta, class.Metadata), Spec: spec}
-	// These types always encode. The control server is part of the hash because a device reads it only at start.
-	encoded, _ := json.Marshal(template)
-	template.Annotations[annotationTemplate] = names.Hash(string(encoded), p.Tailnet.ControlURL())
-	return template
+	return corev1.PodTemplateSpec{ObjectMeta: withMetadata(meta, class.Metadata), Spec: spec}
 }
 
 // allowLowPorts lets a device with no capabilities listen below port 1024, which not every container runtime allows.

@@ -66,8 +66,10 @@ const (
 // Conditions lists those types.
 var Conditions = []string{ConditionProxyReady, ConditionIngressConfigured, ConditionEgressReady}
 
+var annotations = field.NewPath("metadata", "annotations")
+
 // Path returns an annotation's place, for errors.
-func Path(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
+func Path(key string) *field.Path { return annotations.Key(key) }
 
 // Get returns an annotation without the white space that YAML's block styles leave around it.
 func Get(obj client.Object, key string) string { return strings.TrimSpace(obj.GetAnnotations()[key]) }
