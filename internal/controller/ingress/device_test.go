@@ -251,6 +251,10 @@ var _ = Describe("A dedicated device", func() {
 		e.Update(t, func() { t.Annotations = map[string]string{common.AnnotationEvict: "true"} })
 		DeferCleanup(func() { e.Update(t, func() { t.Annotations = nil }) })
 		Eventually(e.Devices).WithArguments("steady").Should(BeEmpty())
+
+		By("coming back")
+		e.Update(t, func() { t.Annotations = nil })
+		Eventually(ask("tcp", deviceNamed("steady").Addresses[0], 80)).Should(Equal("steady:hi"))
 	})
 
 	It("stops, and keeps its identity, while the annotation that exposes it is mistyped", func() {

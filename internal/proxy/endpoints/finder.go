@@ -92,12 +92,9 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	if service == nil {
 		return q.inTurn(backend.Addresses)
 	}
-	w := f.watch(service, q.Until, false)
+	w := f.watch(service, q.Until, f.brief.Allow)
 	if w == nil {
 		return []string{q.fallback()}
-	}
-	if !q.Until.IsZero() && len(backend.Addresses) > 0 && w.bridging() {
-		return q.inTurn(backend.Addresses)
 	}
 	addresses, known := w.endpoints(ctx, service)
 	switch {
@@ -113,7 +110,7 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 // Expect starts to follow a backend that may be asked for until the given time, so that its first client need not wait.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
 	if backend.Service != nil && time.Now().Before(until) {
-		f.watch(backend.Service, until, true)
+		f.watch(backend.Service, until, func() bool { return f.ahead.Allow() && f.brief.Allow() })
 	}
 }
 
@@ -146,8 +143,8 @@ func (q Query) fallback() string {
 }
 
 // watch returns the Service's watcher, starting one if need be, and keeps it running for a while longer.
-// It returns nil if a brief one has to go without. ahead says that the backend has only just arrived, and no client has asked.
-func (f *Finder) watch(service *routes.Service, until time.Time, ahead bool) *watcher {
+// It returns nil if a brief one would have to start, and the ration does not allow that.
+func (f *Finder) watch(service *routes.Service, until time.Time, ration func() bool) *watcher {
 	brief, version := !until.IsZero(), cached
 	if !brief {
 		until, version = time.Now().Add(idleAfter), latest
@@ -157,10 +154,10 @@ func (f *Finder) watch(service *routes.Service, until time.Time, ahead bool) *wa
 	defer f.mu.Unlock()
 	w := f.watches[name]
 	if w == nil {
-		if (ahead && !f.ahead.Allow()) || (brief && !f.brief.Allow()) {
+		if brief && !ration() {
 			return nil
 		}
-		w = newWatcher(f.options.API, name, ahead)
+		w = newWatcher(f.options.API, name)
 		f.watches[name] = w
 		ctx, stop := context.WithCancel(f.lifetime)
 		go w.run(ctx, version, func(err error) { f.report(name, err) })

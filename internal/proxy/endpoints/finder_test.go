@@ -121,34 +121,6 @@ var _ = Describe("A finder", func() {
 		Eventually(server.watches.Load).Should(BeZero())
 	})
 
-	Describe("with a new Service's addresses from the table", func() {
-		BeforeEach(func() { query.Until = time.Now().Add(time.Minute) })
-
-		It("uses them for a moment while its first list is under way", func() {
-			server.deaf.Store(true)
-			finder.Expect(query.Backend, query.Until)
-			Expect(targets()).To(ConsistOf("10.9.9.9:8080"))
-			Eventually(targets).Should(ConsistOf(clusterIP))
-		})
-
-		It("drops them once it has a list", func() {
-			finder.Expect(query.Backend, query.Until)
-			Eventually(targets).Should(ConsistOf("10.0.0.1:8080"))
-		})
-
-		It("does not use them if it was a client that started the list, since they may be old by then", func() {
-			server.deaf.Store(true)
-			Expect(targets()).To(ConsistOf(clusterIP))
-		})
-
-		It("does not use them for a route that lasts", func() {
-			server.deaf.Store(true)
-			finder.Expect(query.Backend, query.Until)
-			query.Until = time.Time{}
-			Expect(targets()).To(ConsistOf(clusterIP))
-		})
-	})
-
 	It("counts a new Service once, however many ports it has", func() {
 		until := time.Now().Add(time.Minute)
 		for range 20 {

@@ -24,8 +24,6 @@ const (
 	// patience is how long traffic waits for a list that is under way.
 	patience    = 2 * time.Second
 	listTimeout = 30 * time.Second
-	// bridge is how long the addresses in a table that has just arrived may stand in for a Service's first list.
-	bridge = time.Second
 	// The wait after a failure starts at firstRetry and doubles up to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = 8 * time.Second
@@ -56,21 +54,13 @@ type snapshot struct {
 	// awaitUntil is set while a list is under way, and replaced is closed when there is a newer snapshot.
 	awaitUntil time.Time
 	replaced   chan struct{}
-	// bridgeUntil is set only in the first snapshot of a watcher that a table has started.
-	bridgeUntil time.Time
 }
 
-func newWatcher(api rest.Interface, service types.NamespacedName, ahead bool) *watcher {
-	w, first := &watcher{api: api, service: service}, &snapshot{awaitUntil: time.Now().Add(patience)}
-	if ahead {
-		first.bridgeUntil = time.Now().Add(bridge)
-	}
-	w.publish(first)
+func newWatcher(api rest.Interface, service types.NamespacedName) *watcher {
+	w := &watcher{api: api, service: service}
+	w.publish(&snapshot{awaitUntil: time.Now().Add(patience)})
 	return w
 }
-
-// bridging reports whether the table's addresses are the newest that are known.
-func (w *watcher) bridging() bool { return time.Now().Before(w.current.Load().bridgeUntil) }
 
 func (w *watcher) publish(next *snapshot) {
 	next.replaced = make(chan struct{})
