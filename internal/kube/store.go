@@ -97,7 +97,7 @@ func (s *Store) SaveStatus(ctx context.Context, obj client.Object, change func()
 func (s *Store) remember(obj, before client.Object) {
 	if version := obj.GetResourceVersion(); version != before.GetResourceVersion() {
 		s.written.Store(keyOf(obj), write{resourceVersion: version})
-		// The cache leaves them out too. They are half of an object, and a second write would copy and encode them.
+		// They are half of an object, and a second write would copy and encode them.
 		obj.SetManagedFields(nil)
 	}
 }

@@ -151,6 +151,16 @@ type Early struct {
 	Ports []Port `json:"ports,omitempty"`
 }
 
+const (
+	// EarlyFor is how long after its creation a Service has early backends. kube-proxy writes its rules at most once a second.
+	EarlyFor = 10 * time.Second
+	// freshFor allows for a creation time that is rounded down to the second.
+	freshFor = 2 * time.Second
+)
+
+// FreshUntil returns until when the Service is so new that its Addresses cannot be much older than kube-proxy's would be.
+func (e *Early) FreshUntil() time.Time { return time.Unix(e.Until, 0).Add(freshFor - EarlyFor) }
+
 // AnyPort, as a TCP Port's number, takes every port and dials the same one on the backend.
 const AnyPort = 0
 
@@ -172,7 +182,8 @@ type Port struct {
 
 // Backend is where in the cluster traffic goes. With no field set, connections are refused.
 type Backend struct {
-	// Service, if set, is followed in place of Addresses. Those are then for a proxy image that does not know it.
+	// Service, if set, is followed in place of Addresses. Those are then for a proxy image that does not know it, and for an
+	// early backend's first moments.
 	Service *Service `json:"service,omitempty"`
 	// Addresses take connections in turn.
 	Addresses []netip.AddrPort `json:"addresses,omitempty"`

@@ -75,15 +75,11 @@ func nodeLocal(svc *corev1.Service) bool {
 	return ptr.Deref(svc.Spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
 }
 
-const (
-	// kubeProxyLag is how long a new cluster IP is not relied on. kube-proxy writes its rules at most once a second.
-	kubeProxyLag     = 10 * time.Second
-	maxEarlyBackends = 8
-)
+const maxEarlyBackends = 8
 
 // EarlyOf lets a new Service be reached at its endpoints. One with session affinity always is.
 func EarlyOf(svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, now time.Time) *routes.Early {
-	until := svc.CreationTimestamp.Add(kubeProxyLag)
+	until := svc.CreationTimestamp.Add(routes.EarlyFor)
 	if _, err := netip.ParseAddr(svc.Spec.ClusterIP); err != nil || now.After(until) || nodeLocal(svc) ||
 		svc.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
 		return nil

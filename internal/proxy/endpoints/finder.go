@@ -81,6 +81,8 @@ type Query struct {
 	Dialled uint16
 	// Until, if set, is when the caller will have stopped asking for this backend.
 	Until time.Time
+	// Fresh, if set, is until when the backend's own Addresses may stand in for a list that is under way.
+	Fresh time.Time
 }
 
 // Targets returns the "host:port" addresses to try, in order, or none if the backend has no ready endpoints.
@@ -95,6 +97,9 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	w := f.watch(service, q.Until, f.brief.Allow)
 	if w == nil {
 		return []string{q.fallback()}
+	}
+	if w.listing() && time.Now().Before(q.Fresh) {
+		return q.inTurn(backend.Addresses)
 	}
 	addresses, known := w.endpoints(ctx, service)
 	switch {

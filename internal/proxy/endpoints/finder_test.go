@@ -121,6 +121,19 @@ var _ = Describe("A finder", func() {
 		Eventually(server.watches.Load).Should(BeZero())
 	})
 
+	It("uses the table's addresses while a list is under way, but only as long as they are fresh", func() {
+		server.deaf.Store(true)
+		query.Fresh = time.Now().Add(time.Hour)
+		Expect(targets()).To(ConsistOf("10.9.9.9:8080"))
+		query.Fresh = time.Now()
+		Expect(targets()).To(ConsistOf(clusterIP))
+	})
+
+	It("prefers a list to the table's addresses, however fresh", func() {
+		query.Fresh = time.Now().Add(time.Hour)
+		Eventually(targets).Should(ConsistOf("10.0.0.1:8080"))
+	})
+
 	It("counts a new Service once, however many ports it has", func() {
 		until := time.Now().Add(time.Minute)
 		for range 20 {

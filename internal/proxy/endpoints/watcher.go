@@ -69,6 +69,8 @@ func (w *watcher) publish(next *snapshot) {
 	}
 }
 
+func (w *watcher) listing() bool { return !w.current.Load().awaitUntil.IsZero() }
+
 // endpoints returns a port's addresses, or false if they are not known to be current.
 func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.AddrPort, bool) {
 	s := w.current.Load()
