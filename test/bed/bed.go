@@ -13,35 +13,16 @@ import (
 	"strings"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	gwv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	apiserverv1alpha1 "github.com/tailspan/tailspan/api/apiserver/v1alpha1"
-	configv1alpha1 "github.com/tailspan/tailspan/api/config/v1alpha1"
-	connectorv1alpha1 "github.com/tailspan/tailspan/api/connector/v1alpha1"
-	egressv1alpha1 "github.com/tailspan/tailspan/api/egress/v1alpha1"
-	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
-	peerrelayv1alpha1 "github.com/tailspan/tailspan/api/peerrelay/v1alpha1"
+	"github.com/tailspan/tailspan/internal/model/kinds"
 )
 
 // Namespace is where the manager and the proxies run.
 const Namespace = "tailspan-system"
-
-var schemeBuilder = runtime.NewSchemeBuilder(
-	gwv1.Install,
-	clientgoscheme.AddToScheme,
-	configv1alpha1.AddToScheme,
-	connectorv1alpha1.AddToScheme,
-	egressv1alpha1.AddToScheme,
-	ingressv1alpha1.AddToScheme,
-	peerrelayv1alpha1.AddToScheme,
-	apiserverv1alpha1.AddToScheme,
-)
 
 // Bed is the running cluster with its default tailnet.
 type Bed struct {
@@ -72,12 +53,8 @@ func Connect() (*Bed, error) {
 	b.Config.Proxy = noProxy
 	b.Config.QPS = -1
 
-	scheme := runtime.NewScheme()
-	if err := schemeBuilder.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	log.SetLogger(logr.Discard())
-	if b.Client, err = client.NewWithWatch(b.Config, client.Options{Scheme: scheme, FieldOwner: "bed"}); err != nil {
+	if b.Client, err = client.NewWithWatch(b.Config, client.Options{Scheme: kinds.Scheme(), FieldOwner: "bed"}); err != nil {
 		return nil, err
 	}
 	if b.Tailnet, err = b.loadTailnet("default"); err != nil {
