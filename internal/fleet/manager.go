@@ -76,8 +76,9 @@ type Manager struct {
 	fleets syncs.Map[fleetid.ID, *fleet]
 	lives  syncs.Map[fleetid.ID, life]
 	// uses holds what each fleet last looked up, so that a change to it wakes the fleet.
-	uses   syncs.Map[fleetid.ID, usage]
-	wakers syncs.Map[fleetid.Role, *kube.Waker[fleetid.ID]]
+	uses syncs.Map[fleetid.ID, usage]
+	// controllers is complete before anything runs.
+	controllers map[fleetid.Role]roleController
 }
 
 // NewManager adds a Manager, and the indexes that it reads through, to mgr.
@@ -88,7 +89,7 @@ func NewManager(
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	m := &Manager{
 		options: o, client: mgr.GetClient(), live: mgr.GetAPIReader(), store: store, podLogs: core, tailnets: tailnets, claims: held,
-		reporter: reporter,
+		reporter: reporter, controllers: map[fleetid.Role]roleController{},
 	}
 	tailnets.UseFootprints(m.footprints)
 	// Seeding as soon as the manager leads tells the records that were there from a restore's. Each reconcile tries again.

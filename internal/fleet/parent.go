@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"tailscale.com/syncs"
 
@@ -54,11 +53,7 @@ func (p *Parent[T, P]) Setup(ctx context.Context, mgr ctrl.Manager, name string,
 	if p.Remove == nil {
 		p.Remove = p.Fleets.Remove
 	}
-	kind := kinds.Of(P(new(T))).Kind
-	b := p.Fleets.Controller(mgr, name, fleetid.For(kind, "").Role).
-		Watches(P(new(T)), Map(func(_ context.Context, obj client.Object) []fleetid.ID {
-			return []fleetid.ID{fleetid.For(kind, obj.GetName())}
-		}))
+	b := p.Fleets.Controller(mgr, name, fleetid.For(kinds.Of(P(new(T))).Kind, "").Role)
 	for _, watch := range watches {
 		watch(b)
 	}

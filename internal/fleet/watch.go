@@ -24,6 +24,7 @@ import (
 	"github.com/tailspan/tailspan/internal/fleet/fleetid"
 	"github.com/tailspan/tailspan/internal/fleet/records"
 	"github.com/tailspan/tailspan/internal/kube"
+	"github.com/tailspan/tailspan/internal/model/kinds"
 )
 
 const (
@@ -137,19 +138,28 @@ var tailnetChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 		!equality.Semantic.DeepEqual(old.Status.Conditions, t.Status.Conditions)
 }}
 
-// Wake has a fleet reconciled soon.
-func (m *Manager) Wake(id fleetid.ID) { m.waker(id.Role).Wake(id) }
-
-func (m *Manager) waker(role fleetid.Role) *kube.Waker[fleetid.ID] {
-	w, _ := m.wakers.LoadOrStore(role, &kube.Waker[fleetid.ID]{})
-	return w
+// roleController is how the controller of one role is started and woken.
+type roleController struct {
+	*kube.OnDemand
+	*kube.Waker[fleetid.ID]
 }
 
-// Controller starts to build the controller of one role. It is woken by the fleets' children, by the Tailnets
-// and ProxyClasses that they use, and by Wake.
+// Wake has a fleet reconciled soon.
+func (m *Manager) Wake(id fleetid.ID) {
+	// A child's labels can name any role.
+	if c, known := m.controllers[id.Role]; known {
+		c.Wake(id)
+		c.Need()
+	}
+}
+
+// Controller starts to build the controller of one role, which runs from the role's first fleet on. It is woken by the fleets' own
+// objects and children, by the Tailnets and ProxyClasses that they use, and by Wake.
 func (m *Manager) Controller(mgr ctrl.Manager, name string, role fleetid.Role) *builder.TypedBuilder[fleetid.ID] {
 	log := mgr.GetLogger().WithValues("controller", name)
-	return builder.TypedControllerManagedBy[fleetid.ID](mgr).Named(name).
+	c := roleController{kube.NewOnDemand(mgr), &kube.Waker[fleetid.ID]{}}
+	m.controllers[role] = c
+	return builder.TypedControllerManagedBy[fleetid.ID](c.OnDemand).Named(name).
 		WithOptions(kube.Workers[fleetid.ID](workers)).
 		WithLogConstructor(func(id *fleetid.ID) logr.Logger {
 			if id == nil {
@@ -157,7 +167,7 @@ func (m *Manager) Controller(mgr ctrl.Manager, name string, role fleetid.Role) *
 			}
 			return log.WithValues("object", id.String())
 		}).
-		WatchesRawSource(m.waker(role))
+		WatchesRawSource(c.Waker)
 }
 
 // watch wakes the fleets that a change concerns. One controller does it for all roles, since each watch costs memory, and time
@@ -175,6 +185,13 @@ func (m *Manager) watch(mgr ctrl.Manager) error {
 		Watches(&configv1alpha1.Tailnet{}, wake(m.usersOfTailnet), builder.WithPredicates(tailnetChanged)).
 		Watches(&configv1alpha1.ProxyClass{}, wake(m.usersOfClass)).
 		Watches(&corev1.Node{}, wake(m.usersOfNodes), builder.WithPredicates(nodeChanged))
+	for _, kind := range kinds.All {
+		if kinds.FleetOf(kind.Object) != nil {
+			b = b.Watches(kind.Object, wake(func(_ context.Context, obj client.Object) []fleetid.ID {
+				return []fleetid.ID{fleetid.For(kind.Kind, obj.GetName())}
+			}))
+		}
+	}
 	for _, kind := range childKinds {
 		b = b.Watches(kind.object, wake(m.ownerOfChild))
 	}
@@ -194,6 +211,6 @@ func (m *Manager) Result(status Status) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: status.Next}, nil
 	}
 	// The back-off must not put off what else is due.
-	m.waker(status.ID.Role).WakeAfter(status.Next, status.ID)
+	m.controllers[status.ID.Role].WakeAfter(status.Next, status.ID)
 	return reconcile.Result{}, status.Unforeseen
 }

@@ -48,6 +48,14 @@ var _ = Describe("A fleet", func() {
 		return c, release
 	}
 
+	It("starts the controller of its own role, and no other", func() {
+		e.StopManager()
+		logged := len(e.Log())
+		e.StartManager()
+		running("first", 1)
+		Expect(e.Log()[logged:]).To(And(ContainSubstring(`"controller":"connector"`), Not(ContainSubstring(`"controller":"peerrelay"`))))
+	})
+
 	It("makes one short-lived, single-use key for each replica, reuses it, and revokes it if it goes unused", func() {
 		c, _ := waiting("keys", 2)
 		keys := e.Tailnet.Keys()
