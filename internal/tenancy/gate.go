@@ -166,10 +166,14 @@ func (g *Gate) tenant(ctx context.Context, namespace string) *tenant {
 	if known := g.tenants[namespace]; known != nil {
 		return known
 	}
-	found, all := find[corev1.Namespace](ctx, g, namespace), g.allPolicies(ctx)
-	t := &tenant{name: namespace, unknown: found == nil && len(all) > 0}
-	if found != nil {
-		t.labels = found.Labels
+	t, all := &tenant{name: namespace}, g.allPolicies(ctx)
+	// Only policies and a pool's selector go by labels.
+	if len(all) > 0 || g.allowed != nil {
+		if found := find[corev1.Namespace](ctx, g, namespace); found != nil {
+			t.labels = found.Labels
+		} else {
+			t.unknown = len(all) > 0
+		}
 	}
 	for _, p := range all {
 		if Selects(p, t.labels) {

@@ -78,9 +78,9 @@ type targetJob struct {
 func setupTargets(ctx context.Context, mgr ctrl.Manager, r *runner, f *fronts) error {
 	objects := pool.NewObjects(r, func(t *egressv1alpha1.EgressTarget) any { return &t.Spec })
 	// A target that finds its name taken waits for that Service to go.
-	namesake := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, svc client.Object) []reconcile.Request {
+	namesake := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, svc client.Object) []reconcile.Request {
 		key := client.ObjectKeyFromObject(svc)
-		if mgr.GetCache().Get(ctx, key, &egressv1alpha1.EgressTarget{}, client.UnsafeDisableDeepCopy) != nil {
+		if !objects.Asking(key) {
 			return nil
 		}
 		return []reconcile.Request{{NamespacedName: key}}
