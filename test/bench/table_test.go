@@ -71,7 +71,7 @@ func number(format string, value float64) figure {
 
 func seconds(d time.Duration) figure { return number("%.3g s", d.Seconds()) }
 
-func megabytes(bytes uint64) figure { return number("%.0f MB", float64(bytes)/1e6) }
+func megabytes(bytes uint64) figure { return number("%.1f MB", float64(bytes)/1e6) }
 
 // median describes repeated measurements, as in "0.2 s (0.1 to 0.9)". Of two middle ones it takes the greater.
 func median(tries []figure) figure {

@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -79,16 +81,36 @@ func TestZone(t *testing.T) {
 	r.report("One Service while 1,000 others lose their pool: until it is Ready", r.timeBehindBacklog())
 }
 
-// timeBehindBacklog deletes the full pool, and times a Service on another while the manager reports the loss.
+// timeBehindBacklog deletes the full pool, and times Services on another, one by one, while the manager reports the loss.
 func (r *run) timeBehindBacklog() figure {
+	const tries = 12
 	install(r.T, manifest{yaml: sparePool, ready: "Ready"})
 	// The manager puts first the Services that have changed in the last ten seconds.
 	time.Sleep(10 * time.Second)
 	r.Expect(cluster.Kubectl(r.Context(), "delete", "ingresspool", "bench-zone", "--wait=false")).Error().NotTo(HaveOccurred())
 	time.Sleep(time.Second)
-	svc := webServices(r.namespace, "late", 1)[0]
-	svc.Annotations = onPool("bench-spare")
-	return seconds(timeServices(r.T, zoneReady, svc))
+	timings, starts := make([]figure, tries), make([]time.Time, tries)
+	for i, svc := range webServices(r.namespace, "late", tries) {
+		svc.Annotations = onPool("bench-spare")
+		starts[i] = time.Now()
+		timings[i] = seconds(timeServices(r.T, zoneReady, svc))
+	}
+	// A try that began after the last report had no backlog to wait behind.
+	behind, _ := slices.BinarySearchFunc(starts, r.lastReport(starts[0]), time.Time.Compare)
+	r.Expect(behind).To(BeNumerically(">=", 3), "too few tries began before the backlog had gone")
+	return median(timings[:behind])
+}
+
+// lastReport returns when the manager has last written the status of a Service of the burst, since a time.
+func (r *run) lastReport(since time.Time) (last time.Time) {
+	writes, err := cluster.WritesSince(since)
+	r.Expect(err).NotTo(HaveOccurred())
+	for _, w := range writes {
+		if w.User.Name == r.operator.managerUser && strings.Contains(w.URI, "/services/many-") && w.Time.After(last) {
+			last = w.Time
+		}
+	}
+	return last
 }
 
 func onPool(name string) map[string]string {
