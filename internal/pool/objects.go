@@ -103,10 +103,10 @@ func NewObjects[T any, P kube.Pointer[T], W, D any](r *Runner[W, D], spec func(P
 }
 
 // wake has the objects of a namespace, or with "" of all, admitted anew.
-func (o *Objects[T, P, W, D]) wake(namespace string) {
+func (o *Objects[T, P, W, D]) wake(namespace string, priority int) {
 	for ref := range o.asking.Keys() {
 		if namespace == "" || ref.Namespace == namespace {
-			o.runner.Board.Waker(ref.Kind).Wake(reconcile.Request{NamespacedName: ref.Key()})
+			o.runner.Board.Waker(ref.Kind).WakeAt(priority, reconcile.Request{NamespacedName: ref.Key()})
 		}
 	}
 }

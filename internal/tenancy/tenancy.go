@@ -29,7 +29,7 @@ type Tenancy struct {
 	// KernelMode allows privileged Pods.
 	KernelMode bool
 
-	listeners []func(namespace string)
+	listeners []Listener
 	// seats holds, for each namespace with a limit, the dedicated devices that have been admitted, in that order.
 	seats   syncs.Map[string, []fleetid.ID]
 	seating sync.Mutex

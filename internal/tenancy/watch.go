@@ -20,16 +20,21 @@ import (
 	"github.com/tailspan/tailspan/internal/model/kinds"
 )
 
-// OnChange adds a function that is told when a namespace may have gained or lost a right. "" stands for all namespaces.
-// It must be called before the manager starts.
-func (t *Tenancy) OnChange(listener func(namespace string)) {
+// Listener is told when a namespace may have gained or lost a right, and at which priority to queue its objects. "" stands for
+// all namespaces.
+type Listener func(namespace string, priority int)
+
+// OnChange adds a listener. It must be called before the manager starts.
+func (t *Tenancy) OnChange(listener Listener) {
 	t.listeners = append(t.listeners, listener)
 }
 
-// Changed tells those functions.
-func (t *Tenancy) Changed(namespace string) {
+// Changed tells the listeners, at the priority of an edit.
+func (t *Tenancy) Changed(namespace string) { t.tell(namespace, 0) }
+
+func (t *Tenancy) tell(namespace string, priority int) {
 	for _, listener := range t.listeners {
-		listener(namespace)
+		listener(namespace, priority)
 	}
 }
 
@@ -37,14 +42,6 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup watches all that the rules go by, but for ReferenceGrants, whose kind may not exist. A request names a namespace.
 func (t *Tenancy) Setup(ctx context.Context, mgr ctrl.Manager) error {
-	// Nothing has been decided before the first list.
-	everyone := func(differs func(old, now client.Object) bool) handler.Funcs {
-		return handler.Funcs{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { addIf(!e.IsInInitialList, q, "") },
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { addIf(differs(e.ObjectOld, e.ObjectNew), q, "") },
-			DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { addIf(true, q, "") },
-		}
-	}
 	edited := func(old, now client.Object) bool { return old.GetGeneration() != now.GetGeneration() }
 	return errors.Join(t.Reach.Setup(ctx, mgr, t.Changed), ctrl.NewControllerManagedBy(mgr).Named("tenancy").
 		Watches(&configv1alpha1.TenantPolicy{}, everyone(edited)).
@@ -52,9 +49,7 @@ func (t *Tenancy) Setup(ctx context.Context, mgr ctrl.Manager) error {
 		Watches(&configv1alpha1.Tailnet{}, everyone(func(old, now client.Object) bool {
 			return edited(old, now) || !slices.Equal(ClientTags(old.(*configv1alpha1.Tailnet)), ClientTags(now.(*configv1alpha1.Tailnet)))
 		})).
-		Watches(&ingressv1alpha1.IngressPool{}, everyone(func(old, now client.Object) bool {
-			return kinds.FleetOf(old).Zone != kinds.FleetOf(now).Zone
-		})).
+		Watches(&ingressv1alpha1.IngressPool{}, t.poolHandler()).
 		Watches(&corev1.Namespace{}, handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			addIf(predicate.LabelChangedPredicate{}.Update(e), q, e.ObjectNew.GetName())
 		}}).
@@ -68,6 +63,22 @@ func (t *Tenancy) Setup(ctx context.Context, mgr ctrl.Manager) error {
 			t.Changed(req.Name)
 			return reconcile.Result{}, nil
 		})))
+}
+
+func everyone(differs func(old, now client.Object) bool) handler.Funcs {
+	return handler.Funcs{
+		// Nothing has been decided before the first list.
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { addIf(!e.IsInInitialList, q, "") },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { addIf(differs(e.ObjectOld, e.ObjectNew), q, "") },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { addIf(true, q, "") },
+	}
+}
+
+func (t *Tenancy) poolHandler() handler.EventHandler {
+	h := everyone(func(old, now client.Object) bool { return kinds.FleetOf(old).Zone != kinds.FleetOf(now).Zone })
+	// A pool that is gone serves nothing, so only statuses can change. Thousands of those may be waiting, and must stay behind new routes.
+	h.DeleteFunc = func(context.Context, event.DeleteEvent, queue) { t.tell("", handler.LowPriority) }
+	return h
 }
 
 func addIf(changed bool, q queue, namespace string) {

@@ -73,15 +73,15 @@ func New(mgr ctrl.Manager, b *builder.Builder, rules *tenancy.Tenancy) (*Tracker
 		reads:   map[types.NamespacedName]map[kube.Ref]struct{}{},
 		watches: map[kube.Ref]*watch{},
 	}
-	rules.OnChange(func(namespace string) {
+	rules.OnChange(func(namespace string, priority int) {
 		for _, request := range t.Readers(kube.Ref{Kind: kindNamespace, Name: namespace}) {
-			t.waker.Wake(request)
+			t.waker.WakeAt(priority, request)
 		}
 	})
 	b.WatchesRawSource(&t.waker).
 		Watches(&corev1.Service{}, t.ByName(kinds.Service)).
 		Watches(&corev1.Namespace{}, t.ByName(kindNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		Watches(&ingressv1alpha1.IngressPool{}, t.ByName(kinds.IngressPool), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&ingressv1alpha1.IngressPool{}, t.ByName(kinds.IngressPool), builder.WithPredicates(modeChanged)).
 		Watches(&ingressv1alpha1.AccessPolicy{}, handler.EnqueueRequestsFromMapFunc(t.readersOfPolicy), PolicyChanged).
 		Watches(&discoveryv1.EndpointSlice{}, t.Handler(func(obj client.Object) []kube.Ref {
 			service, _ := kube.ServiceOf(obj)

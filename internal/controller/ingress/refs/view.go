@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	ingressv1alpha1 "github.com/tailspan/tailspan/api/ingress/v1alpha1"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -120,6 +122,14 @@ func (v *View) NamespaceLabels(name string) labels.Set {
 		return namespace.Labels
 	}
 	return nil
+}
+
+// modeChanged passes over a pool's deletion. The board and tenancy tell its objects of that, behind new routes.
+var modeChanged = predicate.Funcs{
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		return ingressmodel.ModeOf(e.ObjectOld.(*ingressv1alpha1.IngressPool)) != ingressmodel.ModeOf(e.ObjectNew.(*ingressv1alpha1.IngressPool))
+	},
+	DeleteFunc: func(event.DeleteEvent) bool { return false },
 }
 
 // Mode returns how an object on the named pool, or on none, gets its address.
