@@ -76,7 +76,7 @@ func everyone(differs func(old, now client.Object) bool) handler.Funcs {
 
 func (t *Tenancy) poolHandler() handler.EventHandler {
 	h := everyone(func(old, now client.Object) bool { return kinds.FleetOf(old).Zone != kinds.FleetOf(now).Zone })
-	// A pool that is gone serves nothing, so only statuses can change. Thousands of those may be waiting, and must stay behind new routes.
+	// A pool that is gone serves nothing, so no right has to be taken away. Thousands of its objects may be waiting to report that.
 	h.DeleteFunc = func(context.Context, event.DeleteEvent, queue) { t.tell("", handler.LowPriority) }
 	return h
 }

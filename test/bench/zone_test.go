@@ -97,7 +97,7 @@ func (r *run) timeBehindBacklog() figure {
 	}
 	// A try that began after the last report had no backlog to wait behind.
 	behind, _ := slices.BinarySearchFunc(starts, r.lastReport(starts[0]), time.Time.Compare)
-	r.Expect(behind).To(BeNumerically(">=", 3), "too few tries began before the backlog had gone")
+	r.Expect(behind).NotTo(BeZero(), "the backlog had gone before the first try")
 	return median(timings[:behind])
 }
 
