@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"tailscale.com/syncs"
 )
 
 // A request's rank says how many of its namespace's wait before it: under 8 for rank 0, and four times as many for each next.
@@ -16,6 +17,12 @@ const (
 	firstRankBits = 3
 	ranks         = 6
 )
+
+// NewsPriority is for a request that only reports what nobody is waiting for.
+const NewsPriority = -2
+
+// newsAtOnce bounds those in progress. They come by the thousand, and each that is in flight slows the API server for a new route's writes.
+const newsAtOnce = 4
 
 // class groups priorities: a change, the answer to a recent change, and all that can wait.
 type class int
@@ -29,19 +36,23 @@ const (
 )
 
 // fairQueue is controller-runtime's queue, in which a namespace's requests fall behind the others' as its backlog grows.
-// With no backlog it changes nothing.
+// Few workers at a time get news. With no backlog it changes nothing.
 type fairQueue[R comparable] struct {
 	priorityqueue.PriorityQueue[R]
 
 	mu      sync.Mutex
 	queued  map[R]class
 	backlog map[string][delayedClass + 1]int
+
+	// news holds the requests that have one of the slots.
+	news  syncs.Map[R, struct{}]
+	slots syncs.Semaphore
 }
 
 func newFairQueue[R comparable](name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 	return &fairQueue[R]{
 		PriorityQueue: priorityqueue.New(name, func(o *priorityqueue.Opts[R]) { o.RateLimiter = limiter }),
-		queued:        map[R]class{}, backlog: map[string][delayedClass + 1]int{},
+		queued:        map[R]class{}, backlog: map[string][delayedClass + 1]int{}, slots: syncs.NewSemaphore(newsAtOnce),
 	}
 }
 
@@ -129,7 +140,20 @@ func (q *fairQueue[R]) AddWithOpts(o priorityqueue.AddOpts, requests ...R) {
 func (q *fairQueue[R]) GetWithPriority() (request R, priority int, shutdown bool) {
 	request, priority, shutdown = q.PriorityQueue.GetWithPriority()
 	q.dequeue(request)
-	return request, unranked(priority), shutdown
+	priority = unranked(priority)
+	// A worker that is told to shut down does not call Done.
+	if priority == NewsPriority && !shutdown {
+		q.slots.Acquire()
+		q.news.Store(request, struct{}{})
+	}
+	return request, priority, shutdown
+}
+
+func (q *fairQueue[R]) Done(request R) {
+	if _, hadSlot := q.news.LoadAndDelete(request); hadSlot {
+		q.slots.Release()
+	}
+	q.PriorityQueue.Done(request)
 }
 
 func (q *fairQueue[R]) Get() (request R, shutdown bool) {

@@ -3,7 +3,9 @@ package kube
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -69,4 +71,28 @@ func TestAChangeGoesBeforeItsNamespacesBacklogOfNews(t *testing.T) {
 	q.add("a", -1, 3000, 0)
 	q.add("a", 0, 1, 0)
 	g.Expect(q.drain()[0]).To(Equal("a 0"))
+}
+
+func TestFewWorkersAtATimeGetNews(t *testing.T) {
+	for priority, atOnce := range map[int]int{0: 8, -1: 8, NewsPriority: newsAtOnce, handler.LowPriority: 8} {
+		synctest.Test(t, func(t *testing.T) {
+			g, q := NewWithT(t), newTestQueue(t)
+			q.add("a", priority, 8, 0)
+			var begun atomic.Int64
+			finish := make(chan struct{})
+			for range 8 {
+				go func() {
+					request, _ := q.Get()
+					begun.Add(1)
+					<-finish
+					q.Done(request)
+				}()
+			}
+			synctest.Wait()
+			g.Expect(begun.Load()).To(BeEquivalentTo(atOnce), "priority %d", priority)
+			close(finish)
+			synctest.Wait()
+			g.Expect(begun.Load()).To(BeEquivalentTo(8), "priority %d", priority)
+		})
+	}
 }

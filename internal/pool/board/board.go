@@ -21,7 +21,6 @@ import (
 const (
 	// AnswerPriority is that of an outcome within awaited of the wish.
 	AnswerPriority = -1
-	newsPriority   = -2
 	awaited        = 10 * time.Second
 )
 
@@ -282,5 +281,5 @@ func (b *Board[S, W, O]) priority(posted time.Time) int {
 	case time.Since(posted) < awaited:
 		return AnswerPriority
 	}
-	return newsPriority
+	return kube.NewsPriority
 }
