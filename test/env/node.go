@@ -40,6 +40,8 @@ type Node struct {
 	learnt sync.Map
 	// overlooking holds the UIDs of the stock Pods that will miss their next change of config.
 	overlooking sync.Map
+	// lagging holds the names of the parents that Lag has been called for.
+	lagging sync.Map
 	// logs holds what a stock Pod has logged, by the Pod's name.
 	logs sync.Map
 }
@@ -201,7 +203,7 @@ func podIPs(v4 netip.Addr) []netip.Addr {
 
 func (n *Node) report(ctx context.Context, pod *corev1.Pod, c *container) {
 	ready := corev1.ConditionFalse
-	if c.isReady() {
+	if c.isReady() && !n.lags(pod) {
 		ready = corev1.ConditionTrue
 	}
 	if len(pod.Status.Conditions) > 0 && pod.Status.Conditions[0].Status == ready {

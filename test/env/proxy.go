@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"sync"
@@ -70,7 +71,9 @@ func (p *proxyProcess) run(ctx context.Context) {
 }
 
 func (p *proxyProcess) serve(ctx context.Context) error {
-	kube, err := corev1client.NewForConfig(p.node.env.AsServiceAccount(p.pod.Spec.ServiceAccountName))
+	config := p.node.env.AsServiceAccount(p.pod.Spec.ServiceAccountName)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingTransport{next, p} })
+	kube, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ package ingress
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -65,6 +66,8 @@ type poolMemory struct {
 	splitDNS tailnet.Memo[struct{}]
 	// services holds the failed writes, by the Service's name.
 	services map[string]*tailnet.Memo[tailnet.Service]
+	// withdrawals holds the recorded Services that the table has stopped serving.
+	withdrawals map[ingressmodel.OwnedService]withdrawal
 	// unrecorded is set while the record of the Services to be made has failed to be stored.
 	unrecorded bool
 	// accounted is set once the table has been seen to have every zone address that an object shows, and lossSeen is
@@ -241,16 +244,6 @@ func (p *pass) Render() pool.Rendering {
 
 func (p *pass) Workload() workload.Workload { return workload.Proxy{Zone: p.Table.Zone} }
 
-// resetsUnderWay returns how much longer to wait for the proxies to take a new table. A removed route's clients get
-// their resets only while its Tailscale Service still exists.
-func resetsUnderWay(status *fleet.Status, table *routes.Table) time.Duration {
-	const patience = 2 * time.Second
-	if !status.Lags(table) {
-		return 0
-	}
-	return min(time.Until(time.UnixMilli(table.Revision).Add(patience)), patience)
-}
-
 func (p *pass) Finish(ctx context.Context, status *fleet.Status) {
 	if p.Pool == nil {
 		return
@@ -262,11 +255,9 @@ func (p *pass) Finish(ctx context.Context, status *fleet.Status) {
 		status.Report(p.unusable)
 	}
 	if p.Written {
-		if left := resetsUnderWay(status, p.Table); left > 0 && len(p.published.Services) > 0 {
-			status.Within(left)
-		} else {
-			status.Report(p.releaseServices(ctx))
-		}
+		wait, problem := p.releaseServices(ctx, status.Replicas, p.Table.Revision)
+		status.Report(problem)
+		status.Within(wait)
 		p.holdNames(p.ID, p.Ledger.Tailnet, p.Table, p.published)
 	}
 	// A table that could not be written at all says nothing of the zone.
@@ -323,8 +314,17 @@ func (d *Direction) Remove(ctx context.Context, id fleetid.ID) *condition.Proble
 		return condition.From(err)
 	}
 	p := d.newPass(&pool.Pass[ingressmodel.Exposure]{Spec: fleet.Spec{ID: id}, Ledger: ledger, Table: &routes.Table{}})
+	seen, err := d.Fleets.Observe(ctx, id)
+	if err != nil {
+		return condition.From(err)
+	}
 	var steps condition.Tally
-	steps.Report(p.releaseServices(ctx))
+	// No acknowledgement is enough, since the Pods are about to stop.
+	wait, unreleased := p.releaseServices(ctx, seen.Replicas, math.MaxInt64)
+	steps.Report(unreleased)
+	if wait > 0 {
+		steps.Report(condition.Waiting(reasons.Deleting, "waiting for the proxies to reset their connections").Retry(wait))
+	}
 	steps.Report(p.syncSplitDNS(ctx, nil, 0))
 	problem := d.Fleets.AbandonPublished(ctx, id, condition.From(steps.Err()), p.published.Describe(id.Parent))
 	if problem == nil {

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	tsapi "tailscale.com/client/tailscale/v2"
 
 	"github.com/tailspan/tailspan/internal/model/annotation"
@@ -139,6 +141,29 @@ var _ = Describe("A pool without a zone", func() {
 		e.StartManager()
 		Eventually(e.Tailnet.Services).Should(BeEmpty())
 	})
+
+	DescribeTable("keeps a Tailscale Service until a slow proxy has reset its clients", func(name string, deletePool bool) {
+		pool := runningPool(name)
+		svc := live("web", name)
+		address := addressesOf(svc)[0]
+		Eventually(ask("tcp", address, 80)).Should(Equal("web:hi"))
+		catchUp := e.Node.Lag(name)
+		Eventually(e.Condition(svc, configured)).ShouldNot(env.BeTrueCondition())
+		conn, err := dial("tcp", address, 80)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(conn.Close)
+		Expect(io.ReadFull(conn, make([]byte, len("web:")))).To(Equal(len("web:")))
+
+		var deleted client.Object = svc
+		if deletePool {
+			deleted = pool
+		}
+		Expect(e.Client.Delete(context.Background(), deleted)).To(Succeed())
+		time.AfterFunc(3*time.Second, catchUp)
+		Expect(conn.SetDeadline(time.Now().Add(20 * time.Second))).To(Succeed())
+		Expect(io.Copy(io.Discard, conn)).Error().To(MatchError(ContainSubstring("reset")))
+		Eventually(e.Tailnet.Services).Should(BeEmpty())
+	}, Entry("when its object is deleted", "slow-object", false), Entry("when its pool is deleted", "slow-pool", true))
 
 	It("stays Ready while the API is down", func() {
 		runningPool("steady")

@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tailspan/tailspan/internal/fair"
-	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/model/annotation"
 	ingressmodel "github.com/tailspan/tailspan/internal/model/ingress"
 	"github.com/tailspan/tailspan/internal/routes"
@@ -180,57 +179,4 @@ func (p *pass) putService(ctx context.Context, api *tailnet.Client, spec service
 		delete(p.memory.services, spec.name)
 	}
 	return service, condition.From(err)
-}
-
-// releaseServices gives up the recorded Services that are no longer served or wanted.
-func (p *pass) releaseServices(ctx context.Context) *condition.Problem {
-	if len(p.published.Services) == 0 {
-		return nil
-	}
-	served, unheard, wanted := map[string]bool{}, map[kube.Ref]bool{}, map[ingressmodel.OwnedService]bool{}
-	for _, route := range p.Table.Unreserved().Routes {
-		served[ptr.Deref(route.Ingress, routes.Ingress{}).Service] = true
-	}
-	// An object that has no route, as when the table was lost, may still have its Service and want it.
-	for i := 0; p.Table.Zone == nil && !p.onDevice && i < len(p.Admitted); i++ {
-		if e := p.Admitted[i]; e.Want == nil {
-			unheard[e.Ref] = true
-		} else if carried, _ := carriedPorts(e.Want.Ports); len(carried) > 0 {
-			wanted[ingressmodel.OwnedService{Label: e.Want.Hostname, Owner: e.Ref}] = true
-		}
-	}
-	stale := slices.DeleteFunc(slices.Clone(p.published.Services), func(s ingressmodel.OwnedService) bool {
-		return served[ingressmodel.ServicePrefix+s.Label] || unheard[s.Owner] || wanted[s]
-	})
-	left, problem := p.leaveServices(ctx, stale)
-	if len(left) == 0 {
-		return problem
-	}
-	p.published.Services = slices.DeleteFunc(slices.Clone(p.published.Services), func(s ingressmodel.OwnedService) bool { return left[s] })
-	return cmp.Or(condition.From(p.record(ctx)), problem)
-}
-
-// leaveServices takes namespaces in turn, until a call fails or time is up. It returns the Services that it has left.
-func (p *pass) leaveServices(
-	ctx context.Context, stale []ingressmodel.OwnedService,
-) (map[ingressmodel.OwnedService]bool, *condition.Problem) {
-	left, deadline := map[ingressmodel.OwnedService]bool{}, time.Now().Add(callBudget)
-	one := func(s ingressmodel.OwnedService) fair.Claim { return fair.Claim{Owner: s.Owner.Namespace, Size: 1} }
-	for _, s := range fair.Order(stale, one) {
-		if time.Now().After(deadline) {
-			return left, outOfTime()
-		}
-		name := ingressmodel.ServicePrefix + s.Label
-		api, err := p.Tailnets.Client(ctx, p.Ledger.Tailnet)
-		if err == nil {
-			err = leaveService(ctx, api, name, p.Ledger.Installation)
-		}
-		delete(p.memory.services, name)
-		delete(p.memory.services, name+addressMemo)
-		if err != nil {
-			return left, condition.From(err)
-		}
-		left[s] = true
-	}
-	return left, nil
 }

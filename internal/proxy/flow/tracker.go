@@ -125,6 +125,18 @@ func (t *Tracker) Drop(id string) {
 	}
 }
 
+// ResetDropped returns once the connections of every dropped route have been reset. Drop only begins that.
+func (t *Tracker) ResetDropped() {
+	t.shares.mu.Lock()
+	sockets := maps.Clone(t.shares.bySocket)
+	t.shares.mu.Unlock()
+	for socket, p := range sockets {
+		if p.route.ctx.Err() != nil {
+			socket.Reset()
+		}
+	}
+}
+
 // AwaitQuiet returns once nothing new has arrived for the given time, counted from now at the earliest.
 func (t *Tracker) AwaitQuiet(ctx context.Context, quiet time.Duration) {
 	start := time.Now()

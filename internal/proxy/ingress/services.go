@@ -106,6 +106,14 @@ func (s *services) serve(ctx context.Context, env plane.Env, served map[tailcfg.
 	if reflect.DeepEqual(served, s.served) {
 		return nil
 	}
+	for name := range s.served {
+		if served[name] == nil {
+			// Clients drop a device's packets from a Service that it no longer hosts, and would wait for ever.
+			env.Flows.ResetDropped()
+			env.Streams.FlushResets()
+			break
+		}
+	}
 	config, err := env.Local.GetServeConfig(ctx)
 	if err != nil {
 		return err

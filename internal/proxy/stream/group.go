@@ -86,6 +86,11 @@ func (g *Group) ResetAll() {
 	for _, c := range g.all() {
 		c.Reset()
 	}
+	g.FlushResets()
+}
+
+// FlushResets returns when the resets so far have had time to leave.
+func (g *Group) FlushResets() {
 	time.Sleep(max(flushTime/10, flushTime-time.Since(g.lastReset.Load())))
 }
 
