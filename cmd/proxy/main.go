@@ -24,7 +24,6 @@ import (
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -156,7 +155,7 @@ func configure(log logr.Logger) (proxy.Config, error) {
 	}
 	// The default of 5 requests a second would hold up acknowledgements and the shards of a large table.
 	cluster.QPS, c.Cluster = -1, cluster
-	c.Kube, err = corev1client.NewForConfig(cluster)
+	c.Kube, err = proxy.NewKube(cluster)
 	return c, err
 }
 

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tailspan/tailspan/internal/proxy/kept"
@@ -21,6 +23,13 @@ const (
 	keptHead     = "head"
 	keptShard    = "shard-"
 )
+
+// NewKube returns a client for Config.Kube. Its watches are in protobuf, since JSON would scan each table several times.
+func NewKube(cluster *rest.Config) (corev1client.CoreV1Interface, error) {
+	config := rest.CopyConfig(cluster)
+	config.ContentType = runtime.ContentTypeProtobuf
+	return corev1client.NewForConfig(config)
+}
 
 // watch calls changed with every version of one object. A deletion is not passed on: what was last seen stays in
 // force until the manager puts the object back.

@@ -18,7 +18,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -73,7 +72,7 @@ func (p *proxyProcess) run(ctx context.Context) {
 func (p *proxyProcess) serve(ctx context.Context) error {
 	config := p.node.env.AsServiceAccount(p.pod.Spec.ServiceAccountName)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return laggingTransport{next, p} })
-	kube, err := corev1client.NewForConfig(config)
+	kube, err := proxy.NewKube(config)
 	if err != nil {
 		return err
 	}
