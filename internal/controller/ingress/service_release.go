@@ -28,7 +28,9 @@ type withdrawal struct {
 // wait returns how much longer to keep the Service: its clients hear a proxy's resets only while it exists. A Pod that
 // is not ready, or is stopping, may have clients too.
 func (w withdrawal) wait(replicas []fleet.ReplicaStatus) time.Duration {
-	behind := func(r fleet.ReplicaStatus) bool { return len(r.PodIPs) > 0 && (r.Ack == nil || r.Ack.Revision < w.revision) }
+	behind := func(r fleet.ReplicaStatus) bool {
+		return len(r.PodIPs) > 0 && (r.Ack == nil || r.Ack.Revision < w.revision)
+	}
 	if !slices.ContainsFunc(replicas, behind) {
 		return 0
 	}
