@@ -319,7 +319,7 @@ func (d *Direction) Remove(ctx context.Context, id fleetid.ID) *condition.Proble
 		return condition.From(err)
 	}
 	var steps condition.Tally
-	// No acknowledgement is enough, since the Pods are about to stop.
+	// The Pods are about to stop, so this waits for that and not for a revision.
 	wait, unreleased := p.releaseServices(ctx, seen.Replicas, math.MaxInt64)
 	steps.Report(unreleased)
 	if wait > 0 {

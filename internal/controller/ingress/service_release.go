@@ -42,12 +42,15 @@ func (w withdrawal) wait(replicas []fleet.ReplicaStatus) time.Duration {
 func (p *pass) releaseServices(
 	ctx context.Context, replicas []fleet.ReplicaStatus, revision int64,
 ) (wait time.Duration, problem *condition.Problem) {
-	var due []ingressmodel.OwnedService
+	var (
+		due   []ingressmodel.OwnedService
+		waits condition.Tally
+	)
 	withdrawals := map[ingressmodel.OwnedService]withdrawal{}
 	for _, s := range p.staleServices() {
 		withdrawals[s] = cmp.Or(p.memory.withdrawals[s], withdrawal{time.Now(), revision})
 		if left := withdrawals[s].wait(replicas); left > 0 {
-			wait = min(left, cmp.Or(wait, left))
+			waits.Within(left)
 		} else {
 			due = append(due, s)
 		}
@@ -55,10 +58,10 @@ func (p *pass) releaseServices(
 	p.memory.withdrawals = withdrawals
 	left, problem := p.leaveServices(ctx, due)
 	if len(left) == 0 {
-		return wait, problem
+		return waits.Next, problem
 	}
 	p.published.Services = slices.DeleteFunc(slices.Clone(p.published.Services), func(s ingressmodel.OwnedService) bool { return left[s] })
-	return wait, cmp.Or(condition.From(p.record(ctx)), problem)
+	return waits.Next, cmp.Or(condition.From(p.record(ctx)), problem)
 }
 
 // staleServices returns the recorded Services that are no longer served or wanted.
