@@ -38,15 +38,14 @@ func (r *Route) ConnectFor(part string, protocol routes.Protocol, dial Dial) fun
 		return nil
 	}
 	// The stack does not report a client's handshake that fails, so the backend's connection has a time limit.
-	handshake, cancel := context.WithTimeout(p.ctx, handshakeTimeout)
-	keep := context.AfterFunc(handshake, func() {
+	limit := time.AfterFunc(handshakeTimeout, p.cancel)
+	keep := context.AfterFunc(p.ctx, func() {
 		stream.Of(backend).Reset()
 		leave()
 	})
 	return func(client net.Conn) {
-		kept := keep()
-		cancel()
-		if !kept {
+		limit.Stop()
+		if !keep() {
 			stream.Of(client).Reset()
 			return
 		}
@@ -122,5 +121,8 @@ func (r *Route) joinTCP(ctx context.Context, client, backend net.Conn) {
 
 // ByteCounters returns the counters of the route's bytes.
 func (r *Route) ByteCounters() (toBackend, toClient prometheus.Counter) {
-	return r.tracker.bytes.WithLabelValues(r.id, "to_backend"), r.tracker.bytes.WithLabelValues(r.id, "to_client")
+	r.counting.Do(func() {
+		r.toBackend, r.toClient = r.tracker.bytes.WithLabelValues(r.id, "to_backend"), r.tracker.bytes.WithLabelValues(r.id, "to_client")
+	})
+	return r.toBackend, r.toClient
 }

@@ -78,6 +78,10 @@ type Route struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
+	// The byte counters are made at first use, so that an idle route exports none.
+	counting            sync.Once
+	toBackend, toClient prometheus.Counter
+
 	mu sync.Mutex
 	// records are about the version of the route that since names.
 	since    int64

@@ -15,11 +15,18 @@ import (
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
+// briefBytes may be written before a connection is tuned. Most connections end sooner, and save the system calls.
+const briefBytes = 64 << 10
+
 // socket is a TCP connection in the kernel or in the tailnet device's own network stack.
 type socket interface {
 	net.Conn
 	CloseWrite() error
+	// tune sets the options that only a lasting or a busy connection needs.
+	tune(keepAlive net.KeepAliveConfig, maxBackoff time.Duration)
 	state() state
+	// isFIN reports whether a Read's error is surely the peer's FIN. If not, state decides.
+	isFIN(err error) bool
 	// queued returns the bytes that the peer has not acknowledged, and the memory that unread ones take in this process.
 	queued() (unsent, unread int64)
 	// abort closes with a reset.
@@ -42,12 +49,15 @@ type state struct {
 // reset that a Write has already reported.
 type Conn struct {
 	socket
-	group *Group
-	ctx   context.Context
-	end   context.CancelFunc
+	group  *Group
+	ctx    context.Context
+	cancel context.CancelFunc
+	// onEnd is for Join, where context.AfterFunc would be a notable part of a brief connection's cost.
+	onEnd atomic.Pointer[func()]
 
 	closed, finished atomic.Bool
 	read, written    atomic.Int64
+	tuning           sync.Once
 
 	mu              sync.Mutex
 	heard, progress mark
@@ -69,7 +79,7 @@ func (m *mark) unchanged(value uint64, now time.Time) time.Duration {
 
 func newConn(s socket, group *Group) *Conn {
 	c := &Conn{socket: s, group: group}
-	c.ctx, c.end = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
 
@@ -95,6 +105,25 @@ func beneath(conn net.Conn) net.Conn {
 // Context ends when the connection does, also if nothing is reading from it.
 func (c *Conn) Context() context.Context { return c.ctx }
 
+func (c *Conn) end() {
+	c.cancel()
+	if f := c.onEnd.Swap(nil); f != nil {
+		go (*f)()
+	}
+}
+
+// whenEnded has f started when the connection ends, or now if it has. nil takes that back.
+func (c *Conn) whenEnded(f *func()) {
+	c.onEnd.Store(f)
+	if c.ctx.Err() != nil {
+		c.end()
+	}
+}
+
+func (c *Conn) tuneOnce() {
+	c.tuning.Do(func() { c.tune(c.group.keepAlive(), c.group.maxBackoff()) })
+}
+
 // status remembers a FIN, since a stack forgets it when a reset follows.
 func (c *Conn) status() state {
 	s := c.state()
@@ -111,6 +140,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err == nil {
 		return n, nil
 	}
+	if c.isFIN(err) {
+		c.finished.Store(true)
+		return n, io.EOF
+	}
 	switch s := c.status(); {
 	case c.closed.Load():
 		return n, &net.OpError{Op: "read", Net: "tcp", Err: net.ErrClosed}
@@ -126,6 +159,9 @@ func (c *Conn) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
+	if c.written.Load()+int64(len(p)) > briefBytes {
+		c.tuneOnce()
+	}
 	n, err := c.socket.Write(p)
 	c.written.Add(int64(n))
 	return n, err
@@ -133,7 +169,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // CloseWrite sends a FIN.
 func (c *Conn) CloseWrite() error {
-	c.status()
+	if !c.finished.Load() {
+		c.status()
+	}
 	return c.socket.CloseWrite()
 }
 

@@ -15,6 +15,8 @@ const (
 	amplePercent     = 12
 )
 
+var idleBuffers = poolOf(idleBufferBytes)
+
 // bulkBuffers are by size.
 var bulkBuffers = map[int]*sync.Pool{bulkBufferBytes: poolOf(bulkBufferBytes), ampleBufferBytes: poolOf(ampleBufferBytes)}
 
@@ -65,11 +67,12 @@ func (b *Buffers) shouldGiveBack(n int) bool {
 
 // copy returns one error or the other. readErr is io.EOF at the end of the data.
 func (b *Buffers) copy(dst io.Writer, src io.Reader, count func(bytes float64)) (readErr, writeErr error) {
-	idle := make([]byte, idleBufferBytes)
+	idle := idleBuffers.Get().(*[]byte)
+	defer idleBuffers.Put(idle)
 	var bulk *[]byte
 	defer func() { b.giveBack(bulk) }()
 	for {
-		buffer := idle
+		buffer := *idle
 		if bulk != nil {
 			buffer = *bulk
 		}

@@ -54,11 +54,7 @@ func (g *Group) Cluster(conn net.Conn) net.Conn {
 	if !ok {
 		return conn
 	}
-	// This fails only for a connection that has already ended.
-	_ = tcp.SetKeepAliveConfig(g.keepAlive())
-	k := newKernel(tcp)
-	k.tune(g.maxBackoff())
-	return g.add(k)
+	return g.add(newKernel(tcp))
 }
 
 func (g *Group) add(s socket) *Conn {
@@ -105,6 +101,7 @@ func (g *Group) Run(ctx context.Context) {
 }
 
 func (c *Conn) check(now time.Time) {
+	c.tuneOnce()
 	s := c.status()
 	c.Backlog(now)
 	c.mu.Lock()

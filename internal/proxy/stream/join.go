@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -34,6 +35,8 @@ type direction struct {
 	done atomic.Bool
 	// whole is set once the FIN has been passed on, and refused if the receiver would take no more.
 	whole, refused atomic.Bool
+	// delivered is set once the copy is done, and the receiver has all of it or never will.
+	delivered bool
 }
 
 // Join copies both ways, and returns when it has closed both connections. If ctx ends first, it resets them.
@@ -46,27 +49,21 @@ func Join(ctx context.Context, client, backend End) {
 	// A client may pause a download for as long as it likes. A backend cannot keep the place of a client that has gone.
 	up := &direction{src: client, dst: backend, from: near, to: far, patience: near.group.timeout}
 	down := &direction{src: backend, dst: client, from: far, to: near, patience: forever}
-	copied := make(chan struct{})
-	var running atomic.Int32
-	running.Store(2)
-	for _, d := range []*direction{up, down} {
-		go func() {
-			d.copy()
-			if running.Add(-1) == 0 {
-				close(copied)
-			}
-		}()
-	}
-	select {
-	case <-copied:
-	case <-near.ctx.Done():
-	case <-far.ctx.Done():
-	}
-	start := time.Now()
-	poll(func() bool { return up.settled(down, start) && down.settled(up, start) })
-	up.close()
-	down.close()
-	<-copied
+	finish := sync.OnceFunc(func() {
+		near.whenEnded(nil)
+		far.whenEnded(nil)
+		start := time.Now()
+		poll(func() bool { return up.settled(down, start) && down.settled(up, start) })
+		up.close()
+		down.close()
+	})
+	near.whenEnded(&finish)
+	far.whenEnded(&finish)
+	var copying sync.WaitGroup
+	copying.Go(up.copy)
+	down.copy()
+	copying.Wait()
+	finish()
 }
 
 func (d *direction) copy() {
@@ -105,7 +102,7 @@ func (d *direction) passFIN() error {
 // settled reports whether the receiver has had all that it is going to get. It is asked once an end has gone, or
 // both have sent their FIN. What an end sent before it went, such as an error reply, is still delivered.
 func (d *direction) settled(reverse *direction, start time.Time) bool {
-	if d.to.ctx.Err() != nil || (d.done.Load() && d.to.sent()) {
+	if d.to.ctx.Err() != nil || d.isDelivered() {
 		return true
 	}
 	patience := d.patience
@@ -115,8 +112,13 @@ func (d *direction) settled(reverse *direction, start time.Time) bool {
 	return d.to.stuck(start, patience)
 }
 
+func (d *direction) isDelivered() bool {
+	d.delivered = d.delivered || (d.done.Load() && d.to.sent())
+	return d.delivered
+}
+
 func (d *direction) close() {
-	if d.whole.Load() && d.to.sent() {
+	if d.whole.Load() && d.isDelivered() {
 		_ = d.to.Close()
 	} else {
 		d.to.Reset()

@@ -2,10 +2,12 @@ package stream
 
 import (
 	"errors"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // kernel is a connection on the Pod's own network. The kernel reports a failure once, to whichever call comes
@@ -52,6 +54,19 @@ func (k *kernel) note(err error) {
 	}
 }
 
+// isFIN holds unless another call has taken a reset's error, or may be about to say so.
+func (k *kernel) isFIN(err error) bool {
+	if !errors.Is(err, io.EOF) || !k.asking.TryLock() {
+		return false
+	}
+	defer k.asking.Unlock()
+	if !k.writing.TryLock() {
+		return false
+	}
+	defer k.writing.Unlock()
+	return !k.broken.Load()
+}
+
 func (k *kernel) abort() {
 	_ = k.SetLinger(0)
 	_ = k.Close()
@@ -60,9 +75,11 @@ func (k *kernel) abort() {
 // opaque is a connection with no TCP socket to ask, such as a UDP flow.
 type opaque struct{ net.Conn }
 
-func (opaque) state() state                   { return state{} }
-func (opaque) queued() (unsent, unread int64) { return 0, 0 }
-func (o opaque) abort()                       { _ = o.Close() }
+func (opaque) tune(net.KeepAliveConfig, time.Duration) {}
+func (opaque) isFIN(error) bool                        { return false }
+func (opaque) state() state                            { return state{} }
+func (opaque) queued() (unsent, unread int64)          { return 0, 0 }
+func (o opaque) abort()                                { _ = o.Close() }
 
 func (o opaque) CloseWrite() error {
 	if half, ok := o.Conn.(interface{ CloseWrite() error }); ok {

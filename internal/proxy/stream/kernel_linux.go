@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"net"
 	"syscall"
 	"time"
 
@@ -15,7 +16,8 @@ const (
 )
 
 // tune sets options without which a connection still works.
-func (k *kernel) tune(maxBackoff time.Duration) {
+func (k *kernel) tune(keepAlive net.KeepAliveConfig, maxBackoff time.Duration) {
+	_ = k.SetKeepAliveConfig(keepAlive)
 	_ = k.raw.Control(func(fd uintptr) {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, tcpRTOMaxMS, int(maxBackoff.Milliseconds()))
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent)

@@ -57,14 +57,6 @@ func (t *Tailnet) Add(conn net.Conn, local, remote netip.AddrPort) *Conn {
 		LocalAddress: tcpip.AddrFromSlice(local.Addr().AsSlice()), LocalPort: local.Port(),
 		RemoteAddress: tcpip.AddrFromSlice(remote.Addr().AsSlice()), RemotePort: remote.Port(),
 	}, NIC).(*tcp.Endpoint)
-	if s.endpoint != nil {
-		keepAlive := t.keepAlive()
-		// These options take any value.
-		_ = s.endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(keepAlive.Idle)))
-		_ = s.endpoint.SetSockOpt(new(tcpip.KeepaliveIntervalOption(keepAlive.Interval)))
-		_ = s.endpoint.SetSockOptInt(tcpip.KeepaliveCountOption, keepAlive.Count)
-		s.endpoint.SocketOptions().SetKeepAlive(true)
-	}
 	return t.add(s)
 }
 
@@ -110,6 +102,18 @@ type netstack struct {
 	ramp    ramp
 	// hearing is used only by Tailnet.Run.
 	hearing hearing
+}
+
+// tune leaves out the backoff, which is the whole stack's.
+func (s *netstack) tune(keepAlive net.KeepAliveConfig, _ time.Duration) {
+	if s.endpoint == nil {
+		return
+	}
+	// These options take any value.
+	_ = s.endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(keepAlive.Idle)))
+	_ = s.endpoint.SetSockOpt(new(tcpip.KeepaliveIntervalOption(keepAlive.Interval)))
+	_ = s.endpoint.SetSockOptInt(tcpip.KeepaliveCountOption, keepAlive.Count)
+	s.endpoint.SocketOptions().SetKeepAlive(true)
 }
 
 func (s *netstack) Write(p []byte) (written int, err error) {
