@@ -112,7 +112,7 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	return q.inTurn(addresses)
 }
 
-// Expect starts to follow a backend that may be asked for until the given time, so that its first client need not wait.
+// Expect follows a backend until the given time, or longer if it is asked for. Its first client then gets no outdated address.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
 	if backend.Service != nil && time.Now().Before(until) {
 		f.watch(backend.Service, until, func() bool { return f.ahead.Allow() && f.brief.Allow() })

@@ -44,7 +44,7 @@ func (p *Plane) backendOf(port routes.Port, early *routes.Early) *backend {
 		if first := early.Ports[i]; first.Protocol == port.Protocol && first.Port == port.Port && first.Backend != nil {
 			b.early = newBackend(first.Backend, p.env)
 			b.early.until, b.early.fresh = time.Unix(early.Until, 0), early.FreshUntil()
-			p.env.Endpoints.Expect(first.Backend, b.early.until)
+			p.env.Endpoints.Expect(first.Backend, b.early.fresh)
 		}
 	}
 	return b
