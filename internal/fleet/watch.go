@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"maps"
+	"time"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
@@ -145,10 +146,12 @@ type roleController struct {
 }
 
 // Wake has a fleet reconciled soon.
-func (m *Manager) Wake(id fleetid.ID) {
+func (m *Manager) Wake(id fleetid.ID) { m.wakeAfter(0, id) }
+
+func (m *Manager) wakeAfter(delay time.Duration, id fleetid.ID) {
 	// A child's labels can name any role.
 	if c, known := m.controllers[id.Role]; known {
-		c.Wake(id)
+		c.WakeAfter(delay, id)
 		c.Need()
 	}
 }
@@ -173,27 +176,19 @@ func (m *Manager) Controller(mgr ctrl.Manager, name string, role fleetid.Role) *
 // watch wakes the fleets that a change concerns. One controller does it for all roles, since each watch costs memory, and time
 // for every event.
 func (m *Manager) watch(mgr ctrl.Manager) error {
-	wake := func(concerned func(context.Context, client.Object) []fleetid.ID) handler.EventHandler {
-		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
-			for _, id := range concerned(ctx, obj) {
-				m.Wake(id)
-			}
-			return nil
-		})
-	}
 	b := ctrl.NewControllerManagedBy(mgr).Named("fleet-watches").
-		Watches(&configv1alpha1.Tailnet{}, wake(m.usersOfTailnet), builder.WithPredicates(tailnetChanged)).
-		Watches(&configv1alpha1.ProxyClass{}, wake(m.usersOfClass)).
-		Watches(&corev1.Node{}, wake(m.usersOfNodes), builder.WithPredicates(nodeChanged))
+		Watches(&configv1alpha1.Tailnet{}, m.wake(m.usersOfTailnet), builder.WithPredicates(tailnetChanged)).
+		Watches(&configv1alpha1.ProxyClass{}, m.wake(m.usersOfClass)).
+		Watches(&corev1.Node{}, m.wake(m.usersOfNodes), builder.WithPredicates(nodeChanged))
 	for _, kind := range kinds.All {
 		if kinds.FleetOf(kind.Object) != nil {
-			b = b.Watches(kind.Object, wake(func(_ context.Context, obj client.Object) []fleetid.ID {
+			b = b.Watches(kind.Object, m.wake(func(_ context.Context, obj client.Object) []fleetid.ID {
 				return []fleetid.ID{fleetid.For(kind.Kind, obj.GetName())}
 			}))
 		}
 	}
 	for _, kind := range childKinds {
-		b = b.Watches(kind.object, wake(m.ownerOfChild))
+		b = b.Watches(kind.object, m.wake(m.ownerOfChild))
 	}
 	return b.Complete(reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) { return reconcile.Result{}, nil }))
 }

@@ -46,8 +46,16 @@ func (w *Waker[R]) WakeAt(priority int, request R) {
 	}
 }
 
-// WakeAfter queues a request later. It is for a reconciler of the same controller, which has therefore started.
-func (w *Waker[R]) WakeAfter(d time.Duration, request R) { w.queue.AddAfter(request, d) }
+// WakeAfter queues a request later, or when the controller starts. A sooner wake-up takes its place.
+func (w *Waker[R]) WakeAfter(d time.Duration, request R) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.queue == nil {
+		w.early = append(w.early, request)
+	} else {
+		w.queue.AddAfter(request, d)
+	}
+}
 
 // String names the source in the controller's log.
 func (w *Waker[R]) String() string { return "in-process wake-ups" }
