@@ -52,7 +52,7 @@ func (f *fleet) observe(ctx context.Context, index int) (*replica, error) {
 }
 
 func (f *fleet) readState(ctx context.Context, from client.Reader, index int) (records.State, error) {
-	secret, err := kube.Find[corev1.Secret](ctx, from, f.options.Namespace, f.id.StateName(index))
+	secret, err := kube.Find[corev1.Secret](ctx, from, f.options.Namespace, f.id.StateName(index), client.UnsafeDisableDeepCopy)
 	return records.ParseState(secret), err
 }
 

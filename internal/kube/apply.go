@@ -36,11 +36,12 @@ func emptyLike[T client.Object](obj T) T {
 	return empty
 }
 
-// Apply makes the object match want. On return, want holds the object as it is, with what the server assigned.
+// Apply makes the object match want. On return, want holds the object as it is, with what the server assigned. That may
+// be the cache's own, and must not be changed.
 func (s *Store) Apply(ctx context.Context, want client.Object) error {
 	key := keyOf(want)
 	live := emptyLike(want)
-	err := s.client.Get(ctx, key.ObjectKey, live)
+	err := s.client.Get(ctx, key.ObjectKey, live, client.UnsafeDisableDeepCopy)
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
@@ -65,15 +66,20 @@ func (s *Store) wroteAfter(key objectKey, version string) bool {
 	return written && last.isAfter(version)
 }
 
-// pairOf fingerprints what is wanted together with the version that exists, if that is possible.
-func pairOf(want, live client.Object) (sum [sha256.Size]byte, known bool) {
+// fingerprint is of what is wanted, together with the version that exists.
+type fingerprint struct {
+	wanted  [sha256.Size]byte
+	version string
+}
+
+func pairOf(want, live client.Object) (pair fingerprint, known bool) {
 	// Kubernetes' own types have this encoding, which is fast and always the same.
 	encoder, known := want.(interface{ Marshal() ([]byte, error) })
 	if !known || live.GetResourceVersion() == "" {
-		return sum, false
+		return pair, false
 	}
 	data, err := encoder.Marshal()
-	return sha256.Sum256(append(data, live.GetResourceVersion()...)), err == nil
+	return fingerprint{sha256.Sum256(data), live.GetResourceVersion()}, err == nil
 }
 
 // match writes want unless live has it, and returns the object as it then is.

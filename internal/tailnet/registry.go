@@ -110,7 +110,7 @@ func (r *Registry) Forget(name string) {
 
 func (r *Registry) credentials(ctx context.Context, t *configv1alpha1.Tailnet) (Credentials, error) {
 	name := t.Spec.Credentials.SecretName
-	secret, err := kube.Find[corev1.Secret](ctx, r.cache, r.namespace, name)
+	secret, err := kube.Find[corev1.Secret](ctx, r.cache, r.namespace, name, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return Credentials{}, err
 	}

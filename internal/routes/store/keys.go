@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tailspan/tailspan/internal/fair"
 	"github.com/tailspan/tailspan/internal/kube"
@@ -61,9 +62,8 @@ type keyUse struct {
 }
 
 func (t *Table) writeKeySecret(ctx context.Context, name string, wanted []keyUse, given map[routes.KeyID]routes.KeyPair) error {
-	secret := &corev1.Secret{ObjectMeta: t.meta(name)}
 	if len(wanted) == 0 {
-		return t.store.Delete(ctx, secret)
+		return t.store.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: name}})
 	}
 	stored, err := kube.Find[corev1.Secret](ctx, t.cache, t.namespace, name)
 	if err != nil {
@@ -73,8 +73,7 @@ func (t *Table) writeKeySecret(ctx context.Context, name string, wanted []keyUse
 	if stored != nil {
 		known = stored.Data
 	}
-	secret.Data = fitKeys(wanted, given, known)
-	return t.store.Apply(ctx, secret)
+	return t.store.Apply(ctx, &corev1.Secret{ObjectMeta: t.meta(name), Data: fitKeys(wanted, given, known)})
 }
 
 // fitKeys returns the keys that one Secret has room for. Those of the owner that takes the most are left out first, and

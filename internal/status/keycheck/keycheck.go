@@ -25,8 +25,9 @@ import (
 func Setting(ctx context.Context, cache client.Reader, defaultLoadBalancer bool) keys.Setting {
 	return keys.Setting{
 		DefaultLoadBalancer: defaultLoadBalancer,
+		// The pool is only read.
 		Pool: func(name string) *ingressv1alpha1.IngressPool {
-			pool, _ := kube.Find[ingressv1alpha1.IngressPool](ctx, cache, "", name)
+			pool, _ := kube.Find[ingressv1alpha1.IngressPool](ctx, cache, "", name, client.UnsafeDisableDeepCopy)
 			return pool
 		},
 		Class: func(name string) *gwv1.GatewayClass {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -28,17 +29,26 @@ type Kind[T client.Object] struct {
 // Register indexes a kind in the cache and adds it to r.
 func Register[T client.Object](ctx context.Context, r *Registry, c cache.Cache, kind Kind[T]) error {
 	index := "claims" + kind.Index
-	err := c.IndexField(ctx, kind.Object, index, func(obj client.Object) []string {
+	// Most clusters have few of the kinds. One that has never wanted a name needs no second look, since the index sees each new object first.
+	var listed, wanted atomic.Bool
+	err := c.IndexField(ctx, kind.Object, index, func(obj client.Object) (labels []string) {
 		if typed, ok := obj.(T); ok && obj.GetDeletionTimestamp() == nil {
-			return kind.Labels(typed)
+			labels = kind.Labels(typed)
 		}
-		return nil
+		if len(labels) > 0 {
+			wanted.Store(true)
+		}
+		return labels
 	})
 	if err != nil {
 		return err
 	}
 	r.AddSource(func(ctx context.Context, label string) ([]Claim, error) {
+		if listed.Load() && !wanted.Load() {
+			return nil, nil
+		}
 		items, err := kube.Items(ctx, c, kinds.Of(kind.Object).List, client.MatchingFields{index: label})
+		listed.Store(err == nil)
 		found := make([]Claim, len(items))
 		for i, item := range items {
 			obj, _ := item.(T)
