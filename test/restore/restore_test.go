@@ -168,6 +168,8 @@ var _ = Describe("In the same cluster", Ordered, func() {
 		Eventually(c.Children).WithArguments("brief").Should(BeEmpty())
 		Expect(onTailnet(s.tailnet)).To(Equal(s.identities))
 
+		// An object that goes before the new manager has read it is only missing.
+		c.ExpectSilence()
 		c.remove(s.named("door", "z1"))
 		Eventually(onTailnet).WithArguments(s.tailnet).ShouldNot(ContainElement(ContainSubstring("door")))
 		Eventually(c.statusOf("service/z1")).Should(BeEmpty())
