@@ -34,26 +34,24 @@ func (w *Waker[R]) Wake(request R) { w.WakeAt(0, request) }
 
 // WakeAt queues a request with a priority. Higher ones go first, and a change to an object has 0.
 func (w *Waker[R]) WakeAt(priority int, request R) {
+	w.add(priorityqueue.AddOpts{Priority: &priority}, request)
+}
+
+// WakeAfter queues a request later, or when the controller starts. A sooner wake-up takes its place.
+func (w *Waker[R]) WakeAfter(d time.Duration, request R) {
+	w.add(priorityqueue.AddOpts{After: d}, request)
+}
+
+func (w *Waker[R]) add(options priorityqueue.AddOpts, request R) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch queue := w.queue.(type) {
 	case nil:
 		w.early = append(w.early, request)
 	case priorityqueue.PriorityQueue[R]:
-		queue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, request)
+		queue.AddWithOpts(options, request)
 	default:
-		queue.Add(request)
-	}
-}
-
-// WakeAfter queues a request later, or when the controller starts. A sooner wake-up takes its place.
-func (w *Waker[R]) WakeAfter(d time.Duration, request R) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.queue == nil {
-		w.early = append(w.early, request)
-	} else {
-		w.queue.AddAfter(request, d)
+		queue.AddAfter(request, options.After)
 	}
 }
 

@@ -40,6 +40,7 @@ func (r *Route) ConnectFor(part string, protocol routes.Protocol, dial Dial) fun
 	// The stack does not report a client's handshake that fails, so the backend's connection has a time limit.
 	limit := time.AfterFunc(handshakeTimeout, p.cancel)
 	keep := context.AfterFunc(p.ctx, func() {
+		limit.Stop()
 		stream.Of(backend).Reset()
 		leave()
 	})
