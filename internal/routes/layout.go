@@ -1,14 +1,26 @@
 package routes
 
 import (
-	"bytes"
-	"slices"
+	"reflect"
 )
 
 // Layout says which shard holds each route. Only the writer needs it: a reader takes routes from any shard.
 type Layout struct {
 	Shards []ShardRef
 	homes  map[string]int
+	// table is the one that was encoded, if any, and encoded runs in parallel with its routes.
+	table   *Table
+	encoded [][]byte
+}
+
+// encode returns a route's stored form. Most are as they were in the last table.
+func (l *Layout) encode(r *Route) []byte {
+	if l.table != nil {
+		if i, ok := l.table.index(r.ID); ok && reflect.DeepEqual(r, &l.table.Routes[i]) {
+			return l.encoded[i]
+		}
+	}
+	return mustJSON(r.wrap())
 }
 
 // Add records the next shard of a stored table, and those of its routes that could be read.
@@ -61,20 +73,27 @@ func pack(routes []Route, encoded [][]byte, old map[string]int, total int) (data
 			return nil, nil, ErrTooLarge
 		}
 	}
-	return join(routes, encoded, homes), homes, nil
+	return join(routes, encoded, homes, sizes[:]), homes, nil
 }
 
 // join returns the shards as JSON lists, up to the last that holds a route.
-func join(routes []Route, encoded [][]byte, homes map[string]int) [][]byte {
-	var members [MaxShards][][]byte
-	count := 0
+func join(routes []Route, encoded [][]byte, homes map[string]int, sizes []int) [][]byte {
+	for len(sizes) > 0 && sizes[len(sizes)-1] == 0 {
+		sizes = sizes[:len(sizes)-1]
+	}
+	data := make([][]byte, len(sizes))
+	for i, size := range sizes {
+		data[i] = append(make([]byte, 0, size+2), '[')
+	}
 	for i := range routes {
 		shard := homes[routes[i].ID]
-		members[shard], count = append(members[shard], encoded[i]), max(count, shard+1)
+		if len(data[shard]) > 1 {
+			data[shard] = append(data[shard], ',')
+		}
+		data[shard] = append(data[shard], encoded[i]...)
 	}
-	data := make([][]byte, count)
 	for i := range data {
-		data[i] = slices.Concat([]byte{'['}, bytes.Join(members[i], []byte{','}), []byte{']'})
+		data[i] = append(data[i], ']')
 	}
 	return data
 }

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -80,6 +81,22 @@ func (c configMaps) holds(table *Table) bool {
 }
 
 // A table of any size reads back whole, and a writer that stops before the head leaves the old one whole.
+// Such a change leaves the route's Since as it is.
+func TestANewClusterIPIsStored(t *testing.T) {
+	var layout Layout
+	table := &Table{}
+	for _, address := range []string{"10.96.0.1", "10.96.0.2"} {
+		route := sized("route", "a", 2*shardTargetBytes)
+		route.Egress.ClusterIPs = []netip.Addr{netip.MustParseAddr(address)}
+		table = table.Next(Settings{}, []Route{route}, time.Time{})
+		stored, err := Encode(testFleet, table, layout)
+		if err != nil || !strings.Contains(string(stored.Data[0]), address) {
+			t.Fatalf("%s is not stored: %v", address, err)
+		}
+		layout = stored.Layout
+	}
+}
+
 func TestSharding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var layout Layout

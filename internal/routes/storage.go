@@ -72,11 +72,11 @@ func Encode(fleet string, t *Table, current Layout) (Stored, error) {
 	encoded := make([][]byte, len(t.Routes))
 	total := 0
 	for i := range t.Routes {
-		encoded[i] = mustJSON(t.Routes[i].wrap())
+		encoded[i] = current.encode(&t.Routes[i])
 		total += len(encoded[i]) + 1
 	}
 	head := Head{Version: FormatVersion, Table: Table{Revision: t.Revision, Settings: t.Settings}}
-	var out Stored
+	out := Stored{Layout: Layout{table: t, encoded: encoded}}
 	if total > shardTargetBytes {
 		var err error
 		if out.Data, out.homes, err = pack(t.Routes, encoded, current.homes, total); err != nil {
@@ -147,14 +147,15 @@ func DecodeShard(ref ShardRef, data []byte) ([]Route, error) {
 // Assemble joins the head and its shards into a table.
 func (h *Head) Assemble(load func(ShardRef) ([]Route, error)) (*Table, error) {
 	t := h.Table
-	t.Routes = slices.Clone(t.Routes)
+	parts := [][]Route{t.Routes}
 	for _, ref := range h.Shards {
 		shard, err := load(ref)
 		if err != nil {
 			return nil, err
 		}
-		t.Routes = append(t.Routes, shard...)
+		parts = append(parts, shard)
 	}
+	t.Routes = slices.Concat(parts...)
 	slices.SortFunc(t.Routes, byID)
 	return &t, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 )
@@ -227,11 +228,15 @@ const (
 
 // Route finds a route by its ID.
 func (t *Table) Route(id string) (Route, bool) {
-	i, ok := slices.BinarySearchFunc(t.Routes, id, func(r Route, id string) int { return strings.Compare(r.ID, id) })
+	i, ok := t.index(id)
 	if !ok {
 		return Route{}, false
 	}
 	return t.Routes[i], true
+}
+
+func (t *Table) index(id string) (int, bool) {
+	return sort.Find(len(t.Routes), func(i int) int { return strings.Compare(id, t.Routes[i].ID) })
 }
 
 // Next returns the table that follows t and has the given content, or t itself if nothing differs.
@@ -252,6 +257,11 @@ func (t *Table) Next(settings Settings, content []Route, now time.Time) *Table {
 			}
 		}
 		r.Since = old.Since
+		// Sharing the old one's parts makes the route quick to compare again, as Encode does.
+		if ok && reflect.DeepEqual(r, &old) {
+			*r = old
+			continue
+		}
 		if ok && Same(*r, old) {
 			continue
 		}
