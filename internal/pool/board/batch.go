@@ -6,8 +6,9 @@ import "time"
 // last longer the larger the site is. Edits, removals and other namespaces' objects do not wait for those.
 const (
 	batchPerObject = 500 * time.Microsecond
-	// batchFrom is the size up to which a site's own pause between writes is as long.
-	batchFrom = 1000
+	shortestBatch  = time.Second
+	// A batch ends early once its objects have waited for a lull of this part of it, so that the last of a bulk is not kept long.
+	lullsPerBatch = 10
 	// bulk is how many new objects in a batch's time do not count as many.
 	bulk = 16
 )
@@ -22,6 +23,9 @@ type batch struct {
 	count int
 	// follows is set if the last batch had many, and ended once this one's objects may be taken.
 	follows, ended bool
+	lull           time.Duration
+	deadline       time.Time
+	end            *time.Timer
 }
 
 // waits takes nil for an object that is in no batch.
@@ -30,9 +34,6 @@ func (t *batch) waits() bool { return t != nil && !t.ended }
 // batchLocked counts a new object, and returns the batch that it must wait for, or nil.
 func (b *Board[S, W, O]) batchLocked(key batchKey[S]) *batch {
 	current := b.batches[key]
-	if current == nil && len(b.sites[key.site]) <= batchFrom {
-		return nil
-	}
 	if current == nil {
 		current = b.beginLocked(key)
 	}
@@ -40,15 +41,21 @@ func (b *Board[S, W, O]) batchLocked(key batchKey[S]) *batch {
 	if current.count <= bulk && !current.follows {
 		return nil
 	}
+	current.end.Reset(min(current.lull, time.Until(current.deadline)))
 	return current
 }
 
 func (b *Board[S, W, O]) beginLocked(key batchKey[S]) *batch {
-	current := &batch{}
+	length := max(shortestBatch, time.Duration(len(b.sites[key.site]))*batchPerObject)
+	current := &batch{lull: length / lullsPerBatch, deadline: time.Now().Add(length)}
 	b.batches[key] = current
-	time.AfterFunc(time.Duration(len(b.sites[key.site]))*batchPerObject, func() {
+	current.end = time.AfterFunc(length, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		// An object that came while this waited for the lock has set the timer again.
+		if current.ended {
+			return
+		}
 		current.ended = true
 		delete(b.batches, key)
 		if current.count > bulk {

@@ -27,12 +27,12 @@ func TestOnlyANamespacesOwnBulkWaitsForABatch(t *testing.T) {
 		}
 		taken := func() int { return len(b.Entries("pool", nil)) }
 		endBatch := func() {
-			time.Sleep(time.Duration(len(b.sites["pool"])) * batchPerObject)
+			time.Sleep(shortestBatch / lullsPerBatch)
 			synctest.Wait()
 		}
 
-		add(batchFrom + bulk)
-		g.Expect(taken()).To(Equal(posted), "a small site, and a few more")
+		add(bulk)
+		g.Expect(taken()).To(Equal(posted), "a few")
 		wakes.Store(0)
 		add(100)
 		g.Expect(taken()).To(Equal(posted - 100))
@@ -59,4 +59,23 @@ func TestOnlyANamespacesOwnBulkWaitsForABatch(t *testing.T) {
 		add(1)
 		g.Expect(taken()).To(Equal(posted), "the bulk is over")
 	})
+}
+
+func TestABulkThatGoesOnIsTakenOnceInEachBatch(t *testing.T) {
+	for size, length := range map[int]time.Duration{0: time.Second, 20_000: 10 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			g, b := NewWithT(t), New[string, int, int](func(string) {})
+			for i := range size {
+				b.Post(kube.Ref{Namespace: fmt.Sprint(i), Name: "old"}, "pool", new(1), nil)
+			}
+			const steps = 50
+			for i := range steps {
+				b.Post(kube.Ref{Namespace: "busy", Name: fmt.Sprint(i)}, "pool", new(1), nil)
+				time.Sleep(length/steps - time.Nanosecond)
+			}
+			g.Expect(len(b.Entries("pool", nil))).To(Equal(size + bulk))
+			time.Sleep(time.Millisecond)
+			g.Expect(len(b.Entries("pool", nil))).To(Equal(size + steps))
+		})
+	}
 }
