@@ -112,7 +112,7 @@ func main() {
 	}
 	// Most of the heap is caches, which last. The default would keep as much again in reserve.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		debug.SetGCPercent(35)
 	}
 	// The heap profile's tables take memory whether or not anyone can read them.
 	if s.manager.PprofBindAddress == "" {
