@@ -39,6 +39,7 @@ rules:
   - services/status
   verbs:
   - patch
+  - update
 - apiGroups:
   - admissionregistration.k8s.io
   resources:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/lru"
@@ -86,12 +87,25 @@ func (s *Store) Save(ctx context.Context, obj client.Object, change func()) erro
 	return s.client.Patch(ctx, obj, lockedPatch(before), FieldOwner)
 }
 
-// SaveStatus is Save for the status.
+// SaveStatus is Save for the status. obj's metadata must be as it was read.
 func (s *Store) SaveStatus(ctx context.Context, obj client.Object, change func()) error {
 	before, _ := obj.DeepCopyObject().(client.Object)
 	change()
 	defer s.remember(obj, before)
+	// An update spares the API server a patch's trip through JSON. It would drop the fields of a load balancer's that this build lacks.
+	if svc, ok := before.(*corev1.Service); ok && len(svc.Status.LoadBalancer.Ingress) == 0 && !unchanged(obj, before) {
+		return IgnoreStale(s.client.Status().Update(ctx, obj, FieldOwner))
+	}
 	return PatchStatus(ctx, s.client, obj, before)
+}
+
+// Cached says that the cache has this version of an object, which then need not be remembered.
+func (s *Store) Cached(obj client.Object) {
+	s.written.WithLock(func(written map[objectKey]write) {
+		if key := keyOf(obj); written[key] == (write{resourceVersion: obj.GetResourceVersion()}) {
+			delete(written, key)
+		}
+	})
 }
 
 func (s *Store) remember(obj, before client.Object) {

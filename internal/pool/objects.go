@@ -11,6 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"tailscale.com/syncs"
 
@@ -89,6 +91,8 @@ type Objects[T any, P kube.Pointer[T], W, D any] struct {
 	pending, stale syncs.Map[kube.Ref, time.Time]
 	// asking holds the objects that a change to the rules concerns. One that is refused may be on no board.
 	asking syncs.Map[kube.Ref, struct{}]
+	// echoes holds the version that each object's last status write made.
+	echoes syncs.Map[kube.Ref, string]
 }
 
 // NewObjects takes a function that returns a pointer to the part of an object's spec that its last valid version has.
@@ -116,6 +120,16 @@ func (o *Objects[T, P, W, D]) wake(namespace string, priority int) {
 func (o *Objects[T, P, W, D]) Asking(key client.ObjectKey) bool {
 	_, asking := o.asking.Load(o.refTo(key))
 	return asking
+}
+
+// SkipEchoes returns a predicate that drops the update which this reconciler's own status write makes. Another's may have
+// made that write fail, and so is never dropped.
+func (o *Objects[T, P, W, D]) SkipEchoes() predicate.Predicate {
+	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		version, _ := o.echoes.LoadAndDelete(kinds.RefTo(e.ObjectNew))
+		o.runner.shared.Store.Cached(e.ObjectNew)
+		return version != e.ObjectNew.GetResourceVersion()
+	}}
 }
 
 func (*Objects[T, P, W, D]) refTo(key client.ObjectKey) kube.Ref {
@@ -187,6 +201,7 @@ func (o *Objects[T, P, W, D]) release(ctx context.Context, ref kube.Ref, obj P, 
 	o.warner.Forget(ref.Key())
 	o.pending.Delete(ref)
 	o.asking.Delete(ref)
+	o.echoes.Delete(ref)
 	o.runner.shared.Tenancy.Leave(ref, o.runner.poolKind)
 	if obj == nil || annotation.HeldByOfficial(obj) {
 		return job.Release(ctx, nil)
@@ -216,10 +231,14 @@ func (o *Objects[T, P, W, D]) serve(ctx context.Context, ref kube.Ref, obj P, jo
 	var (
 		warnings []*condition.Problem
 		err      error
+		read     = obj.GetResourceVersion()
 	)
 	saveErr := o.runner.shared.Store.SaveStatus(ctx, obj, func() {
 		warnings, err = job.Describe(ctx, obj, cmp.Or(tally.Problem, outcome.Problem), outcome.Detail)
 	})
+	if written := obj.GetResourceVersion(); written != read {
+		o.echoes.Store(ref, written)
+	}
 	o.warner.Update(obj, warnings...)
 	if err = cmp.Or(err, saveErr); err != nil {
 		return 0, err

@@ -28,7 +28,7 @@ import (
 
 // +kubebuilder:rbac:groups=egress.tailspan.dev,resources=egresstargets,verbs=get;list;watch
 // +kubebuilder:rbac:groups=egress.tailspan.dev,resources=egresstargets/status,verbs=patch
-// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch;update
 
 // objectWorkers spend nearly all their time waiting for the API server.
 const objectWorkers = 16

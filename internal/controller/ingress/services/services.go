@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -38,7 +39,7 @@ import (
 	"github.com/tailspan/tailspan/internal/tenancy"
 )
 
-// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch;update
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch
 
 const (
@@ -86,7 +87,7 @@ func Setup(
 			}
 			return nil
 		}),
-		ctrl.NewControllerManagedBy(mgr).Named("ingress-service").For(&corev1.Service{}).
+		ctrl.NewControllerManagedBy(mgr).Named("ingress-service").For(&corev1.Service{}, builder.WithPredicates(objects.SkipEchoes())).
 			Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(serviceOf)).
 			Watches(&ingressv1alpha1.AccessPolicy{}, handler.EnqueueRequestsFromMapFunc(targetsOf), refs.PolicyChanged).
 			WatchesRawSource(runner.Board.Waker(kinds.Service)).
@@ -142,13 +143,13 @@ func (j *job) Read(ctx context.Context, svc *corev1.Service) (*ingressmodel.Expo
 	case len(errs) > 0:
 		return nil, j.invalid(ctx, svc, errs)
 	}
-	lead, err := j.rules.Reach.Follow(ctx, svc)
-	if err != nil {
-		return nil, err
-	}
 	left := time.Until(svc.CreationTimestamp.Add(firstSlicePatience))
 	if left > 0 && len(endpoints) == 0 && len(svc.Spec.Selector) > 0 && asked.OnPool() && len(svc.Status.Conditions) == 0 {
 		return nil, condition.Waiting(reasons.RoutePending, "the first EndpointSlice would change the route").Retry(left)
+	}
+	lead, err := j.rules.Reach.Follow(ctx, svc)
+	if err != nil {
+		return nil, err
 	}
 	if len(ports) == 0 {
 		return nil, pool.Closing(unsupported)
