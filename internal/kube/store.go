@@ -57,18 +57,19 @@ func Same(obj client.Object) func(client.Object) bool {
 // Get reads an object no older than the last Save of it.
 func (s *Store) Get(ctx context.Context, name client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
 	key := objectKey{reflect.TypeOf(obj), name}
-	err := s.client.Get(ctx, name, obj)
+	// The write is looked up first: the cache may catch up, and the write be forgotten, just after the cache is read.
 	last, awaited := s.written.Load(key)
+	err := s.client.Get(ctx, name, obj)
 	if client.IgnoreNotFound(err) != nil || !awaited || last.hash != "" {
 		return err
 	}
 	if err == nil && !last.isAfter(obj.GetResourceVersion()) {
-		s.written.Delete(key)
+		s.forget(key, last)
 		return nil
 	}
 	reflect.ValueOf(obj).Elem().SetZero()
 	if err = s.live.Get(ctx, name, obj); apierrors.IsNotFound(err) {
-		s.written.Delete(key)
+		s.forget(key, last)
 	}
 	return err
 }
@@ -101,8 +102,13 @@ func (s *Store) SaveStatus(ctx context.Context, obj client.Object, change func()
 
 // Cached says that the cache has this version of an object, which then need not be remembered.
 func (s *Store) Cached(obj client.Object) {
+	s.forget(keyOf(obj), write{resourceVersion: obj.GetResourceVersion()})
+}
+
+// forget keeps a later write. Two reconcilers share each Service.
+func (s *Store) forget(key objectKey, last write) {
 	s.written.WithLock(func(written map[objectKey]write) {
-		if key := keyOf(obj); written[key] == (write{resourceVersion: obj.GetResourceVersion()}) {
+		if written[key] == last {
 			delete(written, key)
 		}
 	})
