@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -35,6 +36,8 @@ func Guard(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, 
 		return nil, err
 	}
 	allowed := cache.NewExpiring()
+	// Anyone can make a review fail, by hanging up or by asking too often, and must not be able to fill the log.
+	failures := &rate.Sometimes{Interval: time.Minute}
 	return func(log logr.Logger, next http.Handler) (http.Handler, error) {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -46,8 +49,10 @@ func Guard(config *rest.Config, httpClient *http.Client) (metricsserver.Filter, 
 			if _, found := allowed.Get(asked); !found {
 				status, err := review(r.Context(), api, token, asked)
 				if err != nil {
-					log.Error(err, "Cannot check who asks for the metrics")
 					status = http.StatusInternalServerError
+				}
+				if err != nil && r.Context().Err() == nil {
+					failures.Do(func() { log.Error(err, "Cannot check who asks for the metrics") })
 				}
 				if status != http.StatusOK {
 					refuse(w, status)
