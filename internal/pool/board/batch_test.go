@@ -61,6 +61,18 @@ func TestOnlyANamespacesOwnBulkWaitsForABatch(t *testing.T) {
 	})
 }
 
+func TestObjectsThatMoveToAnotherSiteDoNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New[string, int, int](func(string) {})
+		for _, site := range []string{"old", "new"} {
+			for i := range 2 * bulk {
+				b.Post(kube.Ref{Namespace: "busy", Name: fmt.Sprint(i)}, site, new(1), nil)
+			}
+		}
+		NewWithT(t).Expect(b.Entries("new", nil)).To(HaveLen(2 * bulk))
+	})
+}
+
 func TestABulkThatGoesOnIsTakenOnceInEachBatch(t *testing.T) {
 	for size, length := range map[int]time.Duration{0: time.Second, 20_000: 10 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {

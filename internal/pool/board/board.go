@@ -117,7 +117,7 @@ func (b *Board[S, W, O]) Post(ref kube.Ref, site S, want *W, source json.RawMess
 			b.wakeSite(other)
 		}
 	}
-	isNew := b.sites[site][ref] == nil
+	isNew := len(b.sitesOf[ref]) == 0
 	p := b.postLocked(site, ref)
 	if p.Want == nil || !b.Covers(p.Want, want) || !bytes.Equal(p.Source, source) {
 		*p = post[W, O]{Entry: Entry[W]{Ref: ref, State: Posted, Want: want, Source: source}, posted: time.Now(), seen: true}
