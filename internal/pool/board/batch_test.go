@@ -85,9 +85,9 @@ func TestABulkThatGoesOnIsTakenOnceInEachBatch(t *testing.T) {
 				b.Post(kube.Ref{Namespace: "busy", Name: fmt.Sprint(i)}, "pool", new(1), nil)
 				time.Sleep(length/steps - time.Nanosecond)
 			}
-			g.Expect(len(b.Entries("pool", nil))).To(Equal(size + bulk))
+			g.Expect(b.Entries("pool", nil)).To(HaveLen(size + bulk))
 			time.Sleep(time.Millisecond)
-			g.Expect(len(b.Entries("pool", nil))).To(Equal(size + steps))
+			g.Expect(b.Entries("pool", nil)).To(HaveLen(size + steps))
 		})
 	}
 }
