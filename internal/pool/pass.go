@@ -88,7 +88,7 @@ func (r *Runner[W, D]) load(ctx context.Context, p *Pass[W]) (table *store.Table
 	if table, err = r.shared.Tables.Open(ctx, p.ID); err != nil {
 		return nil, nil, err
 	}
-	table.Pause(ctx)
+	table.Pause(ctx, func() bool { return r.Board.HasNews(p.ID) })
 	p.Table, p.Loaded, p.Refused = table.Current(), table.IsLoaded(), map[kube.Ref]*condition.Problem{}
 	if steps, err = r.direction.Begin(ctx, p); err != nil {
 		return nil, nil, err

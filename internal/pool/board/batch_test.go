@@ -91,3 +91,33 @@ func TestABulkThatGoesOnIsTakenOnceInEachBatch(t *testing.T) {
 		})
 	}
 }
+
+func TestNewsIsWhatASiteHasNotTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, b := NewWithT(t), New[string, int, int](func(string) {})
+		ref := func(i int) kube.Ref { return kube.Ref{Namespace: "busy", Name: fmt.Sprint(i)} }
+		held := map[kube.Ref]json.RawMessage{ref(0): nil, ref(1): nil, ref(2): nil}
+		expectOnce := func(news string) {
+			g.Expect(b.HasNews("pool")).To(BeTrue(), news)
+			b.Entries("pool", held)
+			g.Expect(b.HasNews("pool")).To(BeFalse(), news)
+		}
+
+		for i := range 2 * bulk {
+			b.Post(ref(i), "pool", new(1), nil)
+		}
+		expectOnce("the first of a bulk")
+		time.Sleep(shortestBatch)
+		expectOnce("the end of a batch")
+		b.Post(ref(0), "pool", new(1), nil)
+		g.Expect(b.HasNews("pool")).To(BeFalse(), "the same wish again")
+		b.Post(ref(0), "pool", new(2), nil)
+		expectOnce("an edit")
+		b.Close(ref(0))
+		expectOnce("a closing")
+		b.Withdraw(ref(1))
+		expectOnce("a removal")
+		b.Post(ref(2), "other", new(1), nil)
+		expectOnce("a move")
+	})
+}

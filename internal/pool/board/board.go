@@ -62,7 +62,9 @@ type post[W, O any] struct {
 	Entry[W]
 	posted time.Time
 	// seen is set once this manager has read the object.
-	seen    bool
+	seen bool
+	// taken is set once the site has been given the post as it now is.
+	taken   bool
 	outcome *O
 	batch   *batch
 }
@@ -189,6 +191,7 @@ func (b *Board[S, W, O]) update(ref kube.Ref, change func(*post[W, O])) {
 			before := p.State
 			change(p)
 			if p.State != before {
+				p.taken = false
 				b.wakeSite(site)
 			}
 		}
@@ -238,6 +241,7 @@ func (b *Board[S, W, O]) Entries(site S, held map[kube.Ref]json.RawMessage) []En
 	}
 	entries := make([]Entry[W], 0, len(b.sites[site]))
 	for ref, p := range b.sites[site] {
+		p.taken = !p.batch.waits()
 		switch _, holds := held[ref]; {
 		case p.Want == nil && !holds:
 			b.forgetLocked(site, ref)
@@ -247,6 +251,18 @@ func (b *Board[S, W, O]) Entries(site S, held map[kube.Ref]json.RawMessage) []En
 	}
 	slices.SortFunc(entries, func(a, b Entry[W]) int { return a.Ref.Compare(b.Ref) })
 	return entries
+}
+
+// HasNews reports whether Entries would now return anything else than it last did.
+func (b *Board[S, W, O]) HasNews(site S) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, p := range b.sites[site] {
+		if !p.taken && !p.batch.waits() {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *Board[S, W, O]) forgetLocked(site S, ref kube.Ref) {

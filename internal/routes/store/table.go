@@ -37,11 +37,11 @@ func New(namespace string, store *kube.Store, cache, live client.Reader) *Tables
 // Table is one fleet's. Only that fleet's reconciler may use it.
 type Table struct {
 	*Tables
-	id          fleetid.ID
-	name        string
-	current     *routes.Table
-	stored      routes.Stored
-	pausedUntil time.Time
+	id      fleetid.ID
+	name    string
+	current *routes.Table
+	stored  routes.Stored
+	pause   pause
 	// costs are those of the last content, whose rules are not changed in place.
 	costs map[*routes.Web]routes.Costs
 }
@@ -145,7 +145,7 @@ func (t *Table) write(ctx context.Context, settings routes.Settings, content []r
 		return err
 	}
 	if next != t.current {
-		t.pausedUntil = time.Now().Add(pauseAfter(next))
+		t.pause = pauseAfter(next, time.Now())
 	}
 	t.current, t.stored = next, stored
 	return nil
@@ -186,31 +186,4 @@ func (s *Tables) Clear(ctx context.Context, id fleetid.ID) error {
 		err = t.Write(ctx, routes.Settings{}, nil)
 	}
 	return err
-}
-
-// Each write of a table costs the manager, the API server and every proxy time for all of its routes.
-const (
-	pausePerRoute  = 250 * time.Microsecond
-	pausePerChange = 50 * time.Millisecond
-	// longestPause keeps a change live within a second, whatever the table's size.
-	longestPause = 500 * time.Millisecond
-)
-
-// pauseAfter is how long to wait after a table is written. Several changes in one write tell that more are coming.
-func pauseAfter(t *routes.Table) time.Duration {
-	var changed time.Duration
-	for i := range t.Routes {
-		if t.Routes[i].Since == t.Revision {
-			changed++
-		}
-	}
-	return min(time.Duration(len(t.Routes))*pausePerRoute+max(0, changed-1)*pausePerChange, longestPause)
-}
-
-// Pause waits if the table has only just changed. A burst of changes then shares few writes.
-func (t *Table) Pause(ctx context.Context) {
-	select {
-	case <-time.After(time.Until(t.pausedUntil)):
-	case <-ctx.Done():
-	}
 }
