@@ -4,6 +4,7 @@ package bed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,7 +88,7 @@ func (b *Bed) kubectlWith(ctx context.Context, manifest string, args ...string) 
 }
 
 func (b *Bed) state(path ...string) string {
-	return filepath.Join(b.Root, ".dev", filepath.Join(path...))
+	return filepath.Join(b.Root, cmp.Or(os.Getenv("DEV_STATE"), ".dev"), filepath.Join(path...))
 }
 
 func (b *Bed) dev(args ...string) []string {

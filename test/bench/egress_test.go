@@ -29,23 +29,28 @@ func TestEgress(t *testing.T) {
 		for _, svc := range r.egressServices("one", tries+1) {
 			// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
 			time.Sleep(1500 * time.Millisecond)
-			r.Expect(echoThrough(svc)(r.Context())).NotTo(Succeed())
-			start, answered := time.Now(), make(chan time.Time, 1)
-			go func() { answered <- firstSuccess(r.T, 50*time.Millisecond, echoThrough(svc)) }()
-			ready = append(ready, seconds(timeServices(r.T, egressReady, svc)))
-			firstByte = append(firstByte, seconds((<-answered).Sub(start)))
+			r.alone(func() {
+				r.Expect(echoThrough(svc)(r.Context())).NotTo(Succeed())
+				start, answered := time.Now(), make(chan time.Time, 1)
+				go func() { answered <- firstSuccess(r.T, 50*time.Millisecond, echoThrough(svc)) }()
+				ready = append(ready, seconds(timeServices(r.T, egressReady, svc)))
+				firstByte = append(firstByte, seconds((<-answered).Sub(start)))
+			})
 		}
 		// The first try warms the path.
 		r.report("One egress Service: until Ready", median(ready[1:]))
 		r.report("One egress Service: until the first byte", median(firstByte[1:]))
 
 		r.managerWrites(time.Now())
-		start, before, many := time.Now(), r.managerUsage(), r.egressServices("many", burst)
-		r.report("200 egress Services: until all are Ready", seconds(timeServices(r.T, egressReady, many...)))
-		r.report("200 egress Services: API writes", number("%.0f", float64(r.managerWrites(start))))
-		after := r.managerUsage()
-		r.report("200 egress Services: manager CPU", seconds(after.CPU-before.CPU))
-		r.report("200 egress Services: manager memory", megabytes(after.Memory))
+		many := r.egressServices("many", burst)
+		r.alone(func() {
+			start, before := time.Now(), r.managerUsage()
+			r.report("200 egress Services: until all are Ready", seconds(timeServices(r.T, egressReady, many...)))
+			r.report("200 egress Services: API writes", number("%.0f", float64(r.managerWrites(start))))
+			after := r.managerUsage()
+			r.report("200 egress Services: manager CPU", seconds(after.CPU-before.CPU))
+			r.report("200 egress Services: manager memory", megabytes(after.Memory))
+		})
 		for _, svc := range many {
 			eventually(r.T, func() error { return echoThrough(svc)(r.Context()) })
 		}

@@ -69,24 +69,32 @@ func TestZone(t *testing.T) {
 	timeAnswers("warm", 1)
 	timings := make([]figure, tries)
 	for i := range timings {
-		// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
-		time.Sleep(1500 * time.Millisecond)
-		timings[i] = timeAnswers(fmt.Sprint("one", i), 1)
+		r.alone(func() {
+			// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
+			time.Sleep(1500 * time.Millisecond)
+			timings[i] = timeAnswers(fmt.Sprint("one", i), 1)
+		})
 	}
 	r.report("One Service in a zone: until it answers by name", median(timings))
 	reportConnections := r.zoneConnections()
 	reportConnections("a few")
-	r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst))
+	r.alone(func() {
+		r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst))
+		r.managerWrites(time.Now())
+	})
 	reportConnections("1,000")
-	r.report("One Service while 1,000 others lose their pool: until it is Ready", r.timeBehindBacklog())
+	install(t, manifest{yaml: sparePool, ready: "Ready"})
+	// The manager puts first the Services that have changed in the last ten seconds.
+	time.Sleep(10 * time.Second)
+	r.alone(func() {
+		r.report("One Service while 1,000 others lose their pool: until it is Ready", r.timeBehindBacklog())
+		r.managerWrites(time.Now())
+	})
 }
 
 // timeBehindBacklog deletes the full pool, and times Services on another, one by one, while the manager reports the loss.
 func (r *run) timeBehindBacklog() figure {
 	const tries = 12
-	install(r.T, manifest{yaml: sparePool, ready: "Ready"})
-	// The manager puts first the Services that have changed in the last ten seconds.
-	time.Sleep(10 * time.Second)
 	r.Expect(cluster.Kubectl(r.Context(), "delete", "ingresspool", "bench-zone", "--wait=false")).Error().NotTo(HaveOccurred())
 	time.Sleep(time.Second)
 	timings, starts := make([]figure, tries), make([]time.Time, tries)
@@ -119,14 +127,19 @@ func onPool(name string) map[string]string {
 
 // zoneConnections exposes one more Service, and returns a function that shows what the zone's other addresses cost it.
 func (r *run) zoneConnections() func(inUse string) {
+	const turns, perTurn = 10, 500
 	svc := bed.EchoService(r.namespace, "busy", "web")
 	svc.Annotations = onPool("bench-zone")
 	timeServices(r.T, zoneReady, svc)
 	addresses, err := cluster.Peer.Lookup(r.Context(), "ip4", fmt.Sprintf("busy-%s.bench.internal", r.namespace))
 	r.Expect(err).NotTo(HaveOccurred())
+	address := netip.AddrPortFrom(addresses[0], echo.EchoPort).String()
 	return func(inUse string) {
-		rate := r.connect(cluster.Peer, netip.AddrPortFrom(addresses[0], echo.EchoPort).String(), 5000).rate
-		r.report("Zone with "+inUse+" addresses in use: new connections", number("%.0f/s", rate))
+		var spent float64
+		for range turns {
+			r.alone(func() { spent += perTurn / r.connect(cluster.Peer, address, perTurn).rate })
+		}
+		r.report("Zone with "+inUse+" addresses in use: new connections", number("%.0f/s", turns*perTurn/spent))
 	}
 }
 

@@ -3,7 +3,8 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../../hack/lib.sh"
 
 CLUSTER=$ROOT/test/cluster
-STATE=$ROOT/.dev
+# A cluster with another folder for its state shares nothing with the usual one.
+STATE=$ROOT/${DEV_STATE:-.dev}
 PROGRAMS=$CACHE/cluster
 ENFORCER_VERSION=v0.7.0
 ENFORCER=$CACHE/kube-network-policies-$ENFORCER_VERSION
@@ -56,9 +57,9 @@ start() {
 			fd=${fd##*/}
 			((fd <= 2)) || exec {fd}>&-
 		done
-		exec setsid env -i PATH="$PATH" HOME="$HOME" TAILSPAN_CACHE="$CACHE" "$@"
+		exec setsid env -i PATH="$PATH" HOME="$HOME" TAILSPAN_CACHE="$CACHE" DEV_STATE="${STATE##*/}" "$@"
 	) </dev/null >"$STATE/log/$name.log" 2>&1 &
-	identity $! >"$STATE/run/$name.pid" || die "$name did not start; see .dev/log/$name.log"
+	identity $! >"$STATE/run/$name.pid" || die "$name did not start; see ${STATE##*/}/log/$name.log"
 }
 
 stopped() { ! running "$1"; }
@@ -83,7 +84,7 @@ await() {
 	local deadline=$((SECONDS + $1)) what=$2 output
 	shift 2
 	until output=$("$@" 2>&1); do
-		((SECONDS < deadline)) || die "timed out waiting for $what; the logs are in .dev/log.${output:+$'\n'$output}"
+		((SECONDS < deadline)) || die "timed out waiting for $what; the logs are in ${STATE##*/}/log.${output:+$'\n'$output}"
 		sleep 0.5
 	done
 }
