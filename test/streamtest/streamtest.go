@@ -35,9 +35,17 @@ type Network struct {
 // New returns a network whose group runs until the test ends.
 func New(t *testing.T, deadPeerTimeout time.Duration) *Network {
 	t.Helper()
+	n := Unwatched(t, deadPeerTimeout)
+	go n.Run(t.Context())
+	return n
+}
+
+// Unwatched returns a network whose group does not run, for a test with a clock of its own. A running group notes by the
+// real clock when each connection last moved.
+func Unwatched(t *testing.T, deadPeerTimeout time.Duration) *Network {
+	t.Helper()
 	own, ownLink := newStack(t, proxyAddress.Addr(), deadPeerTimeout)
 	peer, peerLink := newStack(t, proxyAddress.Addr().Next(), time.Hour)
-	go own.Run(t.Context())
 	listener, err := gonet.ListenTCP(own.Stack, fullAddress(proxyAddress), ipv4.ProtocolNumber)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	n := &Network{Tailnet: own, t: t, peer: peer, listener: listener}

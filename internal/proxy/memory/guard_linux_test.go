@@ -25,7 +25,7 @@ type guarded struct {
 }
 
 func newGuarded(t *testing.T, limit int64) (*WithT, *guarded) {
-	g, network, registry := NewWithT(t), streamtest.New(t, time.Hour), prometheus.NewRegistry()
+	g, network, registry := NewWithT(t), streamtest.Unwatched(t, time.Hour), prometheus.NewRegistry()
 	g.SetDefaultEventuallyTimeout(time.Minute)
 	p := &guarded{NewGuard(limit, network.Tailnet, flow.NewTracker(registry), registry, logr.Discard()), network, g, time.Now()}
 	p.after(0, 0)
