@@ -35,6 +35,10 @@ func (n *node) hookDevice(ctx context.Context, c Config) {
 	n.server.Store = &beforeLogin{n.server.Store, sync.OnceFunc(func() {
 		n.rejections.Listen(n.server.Sys().Tun.Get())
 		ingress.AdmitFragments(n.server.Sys().Tun.Get())
+		// watchStreams reports a stack that cannot be found.
+		if stack, err := private.Stack(n.server.Sys().Netstack.Get()); err == nil {
+			stream.DelayFINAcks(n.server.Sys().Tun.Get(), stack)
+		}
 		if err := memory.LimitQueues(ctx, n.server.Sys(), c.MemoryLimit); err != nil {
 			c.Log.Error(err, "WireGuard's queues are not limited, so fast transfers may take more memory")
 		}

@@ -29,10 +29,11 @@ func logIn(t *testing.T, c Config, server *offline.Server, url string) (*node, r
 	c.Dir = t.TempDir()
 	state, err := store.NewFileStore(t.Logf, filepath.Join(c.Dir, "state"))
 	g.Expect(err).NotTo(HaveOccurred())
+	before := len(server.Devices())
 	n, err := startNode(t.Context(), c, device, state, func() {})
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(n.close)
-	g.Eventually(server.Devices).Should(HaveExactElements(HaveField("Online", true)))
+	g.Eventually(server.Devices).Should(And(HaveLen(before+1), HaveEach(HaveField("Online", true))))
 	g.Eventually(n.sync).WithArguments(t.Context(), device).ShouldNot(BeNil())
 	return n, device
 }

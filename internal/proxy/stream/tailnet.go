@@ -49,15 +49,21 @@ func (t *Tailnet) Add(conn net.Conn, local, remote netip.AddrPort) *Conn {
 	if t.Stack == nil {
 		return t.add(s.addressed)
 	}
-	network := header.IPv6ProtocolNumber
+	s.endpoint = endpointOf(t.Stack, local, remote)
+	return t.add(s)
+}
+
+// endpointOf returns nil if the stack has no such connection.
+func endpointOf(network *stack.Stack, local, remote netip.AddrPort) *tcp.Endpoint {
+	protocol := header.IPv6ProtocolNumber
 	if local.Addr().Is4() {
-		network = header.IPv4ProtocolNumber
+		protocol = header.IPv4ProtocolNumber
 	}
-	s.endpoint, _ = t.Stack.FindTransportEndpoint(network, tcp.ProtocolNumber, stack.TransportEndpointID{
+	endpoint, _ := network.FindTransportEndpoint(protocol, tcp.ProtocolNumber, stack.TransportEndpointID{
 		LocalAddress: tcpip.AddrFromSlice(local.Addr().AsSlice()), LocalPort: local.Port(),
 		RemoteAddress: tcpip.AddrFromSlice(remote.Addr().AsSlice()), RemotePort: remote.Port(),
 	}, NIC).(*tcp.Endpoint)
-	return t.add(s)
+	return endpoint
 }
 
 // Buffered is a connection whose buffers are in the proxy's own memory.
