@@ -24,6 +24,8 @@ const (
 	// patience is how long traffic waits for a list that is under way.
 	patience    = 2 * time.Second
 	listTimeout = 30 * time.Second
+	// headStart is how long a first list waits if no traffic waits for it. The API server is still busy with the new Service.
+	headStart = 100 * time.Millisecond
 	// The wait after a failure starts at firstRetry and doubles up to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = 8 * time.Second
@@ -43,6 +45,9 @@ type watcher struct {
 	// wantedUntil is guarded by the Finder's lock.
 	wantedUntil time.Time
 	current     atomic.Pointer[snapshot]
+	// hurry ends the wait before the first list.
+	hurry   func()
+	hurried chan struct{}
 }
 
 // snapshot is what is known of the endpoints at one time.
@@ -57,7 +62,8 @@ type snapshot struct {
 }
 
 func newWatcher(api rest.Interface, service types.NamespacedName) *watcher {
-	w := &watcher{api: api, service: service}
+	w := &watcher{api: api, service: service, hurried: make(chan struct{})}
+	w.hurry = sync.OnceFunc(func() { close(w.hurried) })
 	w.publish(&snapshot{awaitUntil: time.Now().Add(patience)})
 	return w
 }
@@ -75,6 +81,7 @@ func (w *watcher) listing() bool { return !w.current.Load().awaitUntil.IsZero() 
 func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.AddrPort, bool) {
 	s := w.current.Load()
 	if left := time.Until(s.awaitUntil); left > 0 {
+		w.hurry()
 		select {
 		case <-s.replaced:
 		case <-time.After(left):
@@ -95,6 +102,10 @@ func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.
 // run takes the resource version of its first list. Later ones get the latest, so that they never go back in time.
 func (w *watcher) run(ctx context.Context, version string, failed func(error)) {
 	defer w.publish(&snapshot{})
+	select {
+	case <-w.hurried:
+	case <-time.After(headStart):
+	}
 	for retry := firstRetry; ; version = latest {
 		started := time.Now()
 		err := w.follow(ctx, version)
