@@ -35,7 +35,7 @@ func TestAccess(t *testing.T) {
 		`--patch=[{"op": "add", "path": "/spec/allow/-", "value": {"users": ["*@example.com"]}}]`)
 	r.Expect(err).NotTo(HaveOccurred())
 	eventually(t, call)
-	r.managerWrites(time.Now())
+	r.awaitQuiet()
 
 	takeTurns(t, open, guarded)
 	r.Expect(cluster.Kubectl(t.Context(), "-n", bed.Namespace, "logs", "--tail=20", "-l", "tailspan.dev/parent-name=bench-http-4")).

@@ -68,7 +68,7 @@ func TestAPIServer(t *testing.T) {
 	for i, load := range loads {
 		small[i] = &load.httpLoad
 	}
-	r.managerWrites(time.Now())
+	r.awaitQuiet()
 	t.Log("Measuring")
 	for _, load := range loads {
 		load.smallCPU = -load.cpu(t)

@@ -41,7 +41,7 @@ func TestEgress(t *testing.T) {
 		r.report("One egress Service: until Ready", median(ready[1:]))
 		r.report("One egress Service: until the first byte", median(firstByte[1:]))
 
-		r.managerWrites(time.Now())
+		r.awaitQuiet()
 		many := r.egressServices("many", burst)
 		r.alone(func() {
 			start, before := time.Now(), r.managerUsage()

@@ -40,7 +40,7 @@ func TestHTTP(t *testing.T) {
 		serveIngresses(t, namespace, 1, "1,000 paths in one Ingress", 1, httpRoutes),
 		serveIngresses(t, namespace, 2, "1,000 Ingresses on the pool", httpRoutes, 1),
 	}
-	r.managerWrites(time.Now())
+	r.awaitQuiet()
 	takeTurns(t, loads...)
 
 	one := loads[0]

@@ -28,7 +28,7 @@ func TestRoutes(t *testing.T) {
 	r := begin(t, tailspan)
 	r.startEgress(1)
 	timeServices(t, egressReady, r.egressServices("warm", 1)...)
-	r.managerWrites(time.Now())
+	r.awaitQuiet()
 	// kube-proxy would spend the machine on rules that are not being measured.
 	paused, err := cluster.PauseKubeProxy(t.Context())
 	r.Expect(err).NotTo(HaveOccurred())

@@ -153,6 +153,9 @@ func timeServices(t *testing.T, condition string, services ...*corev1.Service) t
 	return time.Since(start)
 }
 
+// awaitQuiet returns once the manager has stopped writing.
+func (r *run) awaitQuiet() { r.managerWrites(time.Now()) }
+
 // managerWrites waits until the manager has gone quiet, and counts its writes to the API server since a time.
 // Events and refused writes count.
 func (r *run) managerWrites(since time.Time) (count int) {

@@ -80,7 +80,7 @@ func TestZone(t *testing.T) {
 	reportConnections("a few")
 	r.alone(func() {
 		r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst))
-		r.managerWrites(time.Now())
+		r.awaitQuiet()
 	})
 	reportConnections("1,000")
 	install(t, manifest{yaml: sparePool, ready: "Ready"})
@@ -88,7 +88,7 @@ func TestZone(t *testing.T) {
 	time.Sleep(10 * time.Second)
 	r.alone(func() {
 		r.report("One Service while 1,000 others lose their pool: until it is Ready", r.timeBehindBacklog())
-		r.managerWrites(time.Now())
+		r.awaitQuiet()
 	})
 }
 
