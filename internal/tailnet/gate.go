@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"tailscale.com/tstime"
 )
 
 const (
@@ -62,8 +63,8 @@ func (g *gate) enter(ctx context.Context) error {
 		turn.Cancel()
 		return throttled("waiting for a turn at the API", 2*delay)
 	}
-	if err := sleep(ctx, max(delay, time.Until(closedUntil))); err != nil {
-		return err
+	if wait := max(delay, time.Until(closedUntil)); wait > 0 && !tstime.Sleep(ctx, wait) {
+		return ctx.Err()
 	}
 	select {
 	case g.slots <- struct{}{}:
@@ -84,17 +85,5 @@ func (g *gate) closeFor(d time.Duration) {
 	defer g.mu.Unlock()
 	if until := time.Now().Add(d); until.After(g.closedUntil) {
 		g.closedUntil = until
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tailscale.com/tstime"
 )
 
 const (
@@ -58,7 +60,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			t.tokens.drop(token)
 			refreshed = true
 		case Is(err, Unavailable) && repeatable(req):
-			if sleep(req.Context(), retryDelay<<(attempt-1)) != nil {
+			if !tstime.Sleep(req.Context(), retryDelay<<(attempt-1)) {
 				return nil, err
 			}
 		default:

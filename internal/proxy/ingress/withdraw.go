@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tailscale.com/tstime"
+
 	"github.com/tailspan/tailspan/internal/proxy/plane"
 	"github.com/tailspan/tailspan/internal/routes"
 )
@@ -49,7 +51,7 @@ func (p *Plane) Withdraw() func(context.Context) {
 		return func(ctx context.Context) {
 			ctx, cancel := context.WithTimeout(ctx, routes.FailoverTime)
 			defer cancel()
-			sleep(ctx, routes.ZoneTTL)
+			tstime.Sleep(ctx, routes.ZoneTTL)
 			p.env.Flows.AwaitQuiet(ctx, peersMoved)
 		}
 	default:
@@ -77,12 +79,12 @@ func (l *leaving) handOver(ctx context.Context, env plane.Env, view plane.View, 
 		}
 	}
 	// Where the move is quick, no connection opens here just before it.
-	sleep(ctx, synRepeat)
+	tstime.Sleep(ctx, synRepeat)
 	close(resume)
 	// A replica that is being scaled away is not counted in the table any more.
 	if view.Table.Replicated || view.Device.Replica > 0 {
 		// Silence proves nothing yet: a client that connects seldom may still be sent here.
-		sleep(ctx, routes.FailoverTime-synRepeat-peersMoved)
+		tstime.Sleep(ctx, routes.FailoverTime-synRepeat-peersMoved)
 	} else {
 		// Only another cluster could take over, and the restart waits meanwhile.
 		var cancel context.CancelFunc
@@ -98,11 +100,4 @@ func drain(ctx context.Context, env plane.Env, limit time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	env.Flows.Drain(ctx)
-}
-
-func sleep(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"tailscale.com/tstime"
+
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
@@ -36,15 +38,8 @@ func pauseAfter(t *routes.Table, written time.Time) pause {
 // Pause waits if the table has only just changed. A burst of changes then shares few writes. With none pending it waits less,
 // so that objects soon hear that the proxies have their routes.
 func (t *Table) Pause(ctx context.Context, pending func() bool) {
-	sleepUntil(ctx, t.pause.render)
+	tstime.Sleep(ctx, time.Until(t.pause.render))
 	if time.Now().Before(t.pause.change) && pending() {
-		sleepUntil(ctx, t.pause.change)
-	}
-}
-
-func sleepUntil(ctx context.Context, end time.Time) {
-	select {
-	case <-time.After(time.Until(end)):
-	case <-ctx.Done():
+		tstime.Sleep(ctx, time.Until(t.pause.change))
 	}
 }
