@@ -39,6 +39,22 @@ func emptyLike[T client.Object](obj T) T {
 // Apply makes the object match want. On return, want holds the object as it is, with what the server assigned. That may
 // be the cache's own, and must not be changed.
 func (s *Store) Apply(ctx context.Context, want client.Object) error {
+	return s.apply(ctx, want, s.patch)
+}
+
+// difference is an object that must be written.
+type difference struct {
+	// live is the cache's own object, and has no version if there is none.
+	want, live client.Object
+	// fields are those of want, and hash is their fingerprint.
+	fields map[string]any
+	hash   string
+}
+
+// writer returns the object as the API server then has it.
+type writer func(context.Context, difference) (client.Object, error)
+
+func (s *Store) apply(ctx context.Context, want client.Object, send writer) error {
 	key := keyOf(want)
 	live := emptyLike(want)
 	err := s.client.Get(ctx, key.ObjectKey, live, client.UnsafeDisableDeepCopy)
@@ -49,7 +65,7 @@ func (s *Store) Apply(ctx context.Context, want client.Object) error {
 	pair, known := pairOf(want, live)
 	cached := live.GetResourceVersion()
 	if _, matched := s.matched.Get(pair); !known || !matched || s.wroteAfter(key, cached) {
-		if live, err = s.match(ctx, want, live, err == nil); err != nil {
+		if live, err = s.match(ctx, want, live, err == nil, send); err != nil {
 			return err
 		}
 		if known && !s.wroteAfter(key, cached) {
@@ -83,27 +99,27 @@ func pairOf(want, live client.Object) (pair fingerprint, known bool) {
 }
 
 // match writes want unless live has it, and returns the object as it then is.
-func (s *Store) match(ctx context.Context, want, live client.Object, exists bool) (client.Object, error) {
+func (s *Store) match(ctx context.Context, want, live client.Object, exists bool, send writer) (client.Object, error) {
 	key := keyOf(want)
 	fields, hash, err := s.fieldsOf(want)
 	if err != nil || (exists && s.upToDate(key, live, fields, hash)) {
 		return live, err
 	}
-	if live, err = s.write(ctx, want, fields); err != nil {
+	if live, err = send(ctx, difference{want, live, fields, hash}); err != nil {
 		return nil, fmt.Errorf("applying %s %s: %w", key.kind.Elem().Name(), key.ObjectKey, err)
 	}
 	s.written.Store(key, write{hash, live.GetResourceVersion()})
 	return live, nil
 }
 
-func (s *Store) write(ctx context.Context, want client.Object, fields map[string]any) (client.Object, error) {
-	body, err := json.Marshal(fields)
+func (s *Store) patch(ctx context.Context, d difference) (client.Object, error) {
+	body, err := json.Marshal(d.fields)
 	if err != nil {
 		return nil, err
 	}
-	result := emptyLike(want)
-	result.SetNamespace(want.GetNamespace())
-	result.SetName(want.GetName())
+	result := emptyLike(d.want)
+	result.SetNamespace(d.want.GetNamespace())
+	result.SetName(d.want.GetName())
 	return result, s.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, body), FieldOwner, client.ForceOwnership)
 }
 

@@ -175,7 +175,7 @@ func (t *Table) writeObject(ctx context.Context, name string, data []byte, writt
 			return err
 		}
 	}
-	return t.store.Apply(ctx, &corev1.ConfigMap{ObjectMeta: t.meta(name), Data: map[string]string{routes.DataKey: string(data)}})
+	return t.store.Refill(ctx, &corev1.ConfigMap{ObjectMeta: t.meta(name), Data: map[string]string{routes.DataKey: string(data)}})
 }
 
 // Clear empties the table of a fleet that is about to be removed. Its proxies then cut their connections and stop at once,

@@ -31,14 +31,19 @@ type tableWriter struct {
 
 func newTableWriter(api client.WithWatch, name string) *tableWriter {
 	w := &tableWriter{id: fleetid.ID{Role: fleetid.RoleEgressPool, Parent: kube.Ref{Kind: "EgressPool", Name: name}}}
+	send := func(obj client.Object, write func() error) error {
+		w.writes++
+		if w.onHead != nil && obj.GetName() == routes.HeadName(w.id.Name()) {
+			return w.onHead(write)
+		}
+		return write()
+	}
 	faulty := interceptor.NewClient(api, interceptor.Funcs{
 		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
-			w.writes++
-			write := func() error { return c.Patch(ctx, obj, patch, opts...) }
-			if w.onHead != nil && obj.GetName() == routes.HeadName(w.id.Name()) {
-				return w.onHead(write)
-			}
-			return write()
+			return send(obj, func() error { return c.Patch(ctx, obj, patch, opts...) })
+		},
+		Update: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.UpdateOption) error {
+			return send(obj, func() error { return c.Update(ctx, obj, opts...) })
 		},
 	})
 	w.Tables = New("default", kube.NewStore(faulty, api), api, api)
