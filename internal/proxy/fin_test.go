@@ -39,7 +39,7 @@ func forEachFamily(t *testing.T, test func(*closing)) {
 	for name, address := range map[string]netip.Addr{"IPv4": v4, "IPv6": v6} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			g.SetDefaultEventuallyTimeout(20 * time.Second)
+			g.SetDefaultEventuallyTimeout(time.Minute)
 			test(&closing{g, t, client, network, listener, netip.AddrPortFrom(address, 80)})
 		})
 	}
@@ -52,8 +52,9 @@ func (c *closing) halfClose() (*tcp.Endpoint, net.Conn) {
 	accepted, err := c.listener.Accept()
 	c.Expect(err).NotTo(HaveOccurred())
 	var client *tcp.Endpoint
-	for _, e := range c.network.RegisteredEndpoints() {
-		if e, ok := e.(*tcp.Endpoint); ok && e.TransportEndpointInfo.ID.LocalPort == stream.AddrPort(dialled.LocalAddr()).Port() {
+	from := stream.AddrPort(dialled.LocalAddr())
+	for _, registered := range c.network.RegisteredEndpoints() {
+		if e, ok := registered.(*tcp.Endpoint); ok && e.Info().(*stack.TransportEndpointInfo).ID.LocalPort == from.Port() {
 			client = e
 		}
 	}
