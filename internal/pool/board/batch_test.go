@@ -108,7 +108,10 @@ func TestNewsIsWhatASiteHasNotTaken(t *testing.T) {
 		}
 		expectOnce("the first of a bulk")
 		time.Sleep(shortestBatch)
-		expectOnce("the end of a batch")
+		g.Expect(b.HasNews("pool")).To(BeFalse(), "a batch has had its wait")
+		g.Expect(b.Entries("pool", held)).To(HaveLen(2 * bulk))
+		b.Close(ref(2*bulk - 1))
+		expectOnce("a closing of one that came in a batch")
 		b.Post(ref(0), "pool", new(1), nil)
 		g.Expect(b.HasNews("pool")).To(BeFalse(), "the same wish again")
 		b.Post(ref(0), "pool", new(2), nil)

@@ -191,7 +191,7 @@ func (b *Board[S, W, O]) update(ref kube.Ref, change func(*post[W, O])) {
 			before := p.State
 			change(p)
 			if p.State != before {
-				p.taken = false
+				p.taken, p.batch = false, nil
 				b.wakeSite(site)
 			}
 		}
@@ -253,12 +253,13 @@ func (b *Board[S, W, O]) Entries(site S, held map[kube.Ref]json.RawMessage) []En
 	return entries
 }
 
-// HasNews reports whether Entries would now return anything else than it last did.
+// HasNews reports whether Entries would now return any change that it last did not. New objects that have waited for a batch
+// do not count, so that they are not made to wait twice.
 func (b *Board[S, W, O]) HasNews(site S) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, p := range b.sites[site] {
-		if !p.taken && !p.batch.waits() {
+		if !p.taken && p.batch == nil {
 			return true
 		}
 	}
