@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -16,13 +18,18 @@ import (
 	"github.com/tailspan/tailspan/test/bed/echo"
 )
 
-const egressReady = "TailscaleEgressSvcReady"
+const (
+	egressBurst = 200
+	egressReady = "TailscaleEgressSvcReady"
+)
+
+var bursts = flag.Uint("bursts", 1, "How often TestEgress repeats its burst.")
 
 // poolName differs between the operators, since their pools' devices can be on the tailnet at once.
 func (r *run) poolName() string { return "bench-" + strings.ToLower(r.operator.name) }
 
 func TestEgress(t *testing.T) {
-	const tries, burst = 12, 200
+	const tries = 12
 	inTurn(t, func(r *run) {
 		r.startEgress(2)
 		ready, firstByte := make([]figure, 0, tries+1), make([]figure, 0, tries+1)
@@ -41,20 +48,39 @@ func TestEgress(t *testing.T) {
 		r.report("One egress Service: until Ready", median(ready[1:]))
 		r.report("One egress Service: until the first byte", median(firstByte[1:]))
 
+		r.egressBursts()
+	})
+}
+
+// egressBursts reports the mean of its bursts, and the memory after the first. It deletes each before the next.
+func (r *run) egressBursts() {
+	var (
+		many          []*corev1.Service
+		ready, cpu    time.Duration
+		writes        int
+		memoryAtFirst uint64
+	)
+	for i := range *bursts {
+		for _, svc := range many {
+			r.Expect(cluster.Client.Delete(r.Context(), svc)).To(Succeed())
+		}
 		r.awaitQuiet()
-		many := r.egressServices("many", burst)
+		many = r.egressServices(fmt.Sprint("many", i), egressBurst)
 		r.alone(func() {
 			start, before := time.Now(), r.managerUsage()
-			r.report("200 egress Services: until all are Ready", seconds(timeServices(r.T, egressReady, many...)))
-			r.report("200 egress Services: API writes", number("%.0f", float64(r.managerWrites(start))))
+			ready += timeServices(r.T, egressReady, many...)
+			writes += r.managerWrites(start)
 			after := r.managerUsage()
-			r.report("200 egress Services: manager CPU", seconds(after.CPU-before.CPU))
-			r.report("200 egress Services: manager memory", megabytes(after.Memory))
+			cpu, memoryAtFirst = cpu+after.CPU-before.CPU, cmp.Or(memoryAtFirst, after.Memory)
 		})
 		for _, svc := range many {
 			eventually(r.T, func() error { return echoThrough(svc)(r.Context()) })
 		}
-	})
+	}
+	r.report("200 egress Services: until all are Ready", seconds(ready/time.Duration(*bursts)))
+	r.report("200 egress Services: API writes", number("%.0f", float64(writes)/float64(*bursts)))
+	r.report("200 egress Services: manager CPU", seconds(cpu/time.Duration(*bursts)))
+	r.report("200 egress Services: manager memory", megabytes(memoryAtFirst))
 }
 
 // startEgress starts a pool, and an echo server on the peer for it to reach.
