@@ -55,6 +55,15 @@ func resolve(network, nameserver, name string, kind uint16) func() ([]string, er
 	}
 }
 
+// webPods gives the Service web one endpoint, at 10.244.9.1:8080.
+func webPods() *discoveryv1.EndpointSlice {
+	return env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
+metadata: {labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{name: tcp, port: 8080}]
+endpoints: [{addresses: [10.244.9.1]}]`)
+}
+
 var _ = Describe("A pool with a zone", func() {
 	It("gives each Service a name and an address in each family, with no call to the API", func() {
 		pool := newPool("apps", "10.200.0.0/24", "fd00:200::/64")
@@ -379,11 +388,7 @@ var _ = Describe("A pool with a zone", func() {
 
 	It("reaches a new Service at its endpoints until its cluster IP can be relied on", func() {
 		runningPool("early", "10.213.0.0/24")
-		e.Create(env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
-metadata: {labels: {kubernetes.io/service-name: web}}
-addressType: IPv4
-ports: [{name: tcp, port: 8080}]
-endpoints: [{addresses: [10.244.9.1]}]`))
+		e.Create(webPods())
 		backend("pod", "10.244.9.1:8080")
 		svc := live("web", "early")
 		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("pod:hi"))
@@ -415,11 +420,7 @@ endpoints: [{addresses: [10.244.9.1]}]`))
 			Expect(c.LastTransitionTime.Sub(svc.CreationTimestamp.Time)).To(BeNumerically(">=", 3*time.Second))
 		}
 
-		e.Create(env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
-metadata: {labels: {kubernetes.io/service-name: web}}
-addressType: IPv4
-ports: [{name: tcp, port: 8080}]
-endpoints: [{addresses: [10.244.9.1]}]`))
+		e.Create(webPods())
 		Eventually(e.Condition(svc, configured)).Should(And(env.BeTrueCondition(), HaveField("Message", Not(ContainSubstring("endpoints")))))
 		Eventually(ask("tcp", route.Ingress.Addresses[0], 80)).Should(Equal("pod:hi"))
 		Expect(stored()).To(Equal(route))
