@@ -80,9 +80,6 @@ type (
 	}
 )
 
-// awaiter is a Job whose status can need more than the outcome. It returns how long that may still take, or 0.
-type awaiter interface{ Awaits() time.Duration }
-
 // Objects is the reconciler of a kind that asks for routes, less its Job.
 type Objects[T any, P kube.Pointer[T], W, D any] struct {
 	runner *Runner[W, D]
@@ -227,7 +224,7 @@ func (o *Objects[T, P, W, D]) serve(ctx context.Context, ref kube.Ref, obj P, jo
 	if tally.Unforeseen != nil {
 		return 0, tally.Unforeseen
 	}
-	if wait, hold := o.holdsBack(ref, job, outcome); hold && tally.Problem == nil {
+	if wait, hold := o.holdsBack(ref, outcome); hold && tally.Problem == nil {
 		return wait, nil
 	}
 	outcome = cmp.Or(outcome, &Outcome[D]{})
@@ -309,12 +306,9 @@ func (o *Objects[T, P, W, D]) post(ctx context.Context, ref kube.Ref, version P,
 }
 
 // holdsBack reports whether the status is to stay as it is: until there is an outcome, and then for as long as it returns.
-func (o *Objects[T, P, W, D]) holdsBack(ref kube.Ref, job Job[P, W, D], outcome *Outcome[D]) (time.Duration, bool) {
+func (o *Objects[T, P, W, D]) holdsBack(ref kube.Ref, outcome *Outcome[D]) (time.Duration, bool) {
 	if outcome == nil {
 		return 0, true
-	}
-	if a, ok := job.(awaiter); ok && a.Awaits() > 0 {
-		return a.Awaits(), true
 	}
 	if outcome.Problem == nil || outcome.Problem.Reason != reasons.RoutePending {
 		o.pending.Delete(ref)

@@ -100,3 +100,9 @@ func TestAnOldProxySeesOnlyTheTCPPortsOfATailscaleService(t *testing.T) {
 		g.Expect(read[0].Ingress.Ports).To(HaveLen(2))
 	}
 }
+
+func TestEarlyAddressesAreFreshOnlyWhileTheServiceIsUnderTwoSecondsOld(t *testing.T) {
+	created := time.Unix(1_800_000_000, 0)
+	early := &Early{Until: created.Add(EarlyFor).Unix()}
+	NewWithT(t).Expect(early.FreshUntil()).To(BeTemporally("==", created.Add(2*time.Second)))
+}

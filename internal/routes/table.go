@@ -152,8 +152,15 @@ type Early struct {
 	Ports []Port `json:"ports,omitempty"`
 }
 
-// EarlyFor is how long after its creation a Service has early backends. kube-proxy writes its rules at most once a second.
-const EarlyFor = 10 * time.Second
+const (
+	// EarlyFor is how long after its creation a Service has early backends. kube-proxy writes its rules at most once a second.
+	EarlyFor = 10 * time.Second
+	// freshFor allows for a creation time that is rounded down to the second.
+	freshFor = 2 * time.Second
+)
+
+// FreshUntil returns until when the Service is so new that its Addresses cannot be much older than kube-proxy's would be.
+func (e *Early) FreshUntil() time.Time { return time.Unix(e.Until, 0).Add(freshFor - EarlyFor) }
 
 // AnyPort, as a TCP Port's number, takes every port and dials the same one on the backend.
 const AnyPort = 0

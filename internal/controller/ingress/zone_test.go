@@ -55,15 +55,6 @@ func resolve(network, nameserver, name string, kind uint16) func() ([]string, er
 	}
 }
 
-// webPods gives the Service web one endpoint, at 10.244.9.1:8080.
-func webPods() *discoveryv1.EndpointSlice {
-	return env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
-metadata: {labels: {kubernetes.io/service-name: web}}
-addressType: IPv4
-ports: [{name: tcp, port: 8080}]
-endpoints: [{addresses: [10.244.9.1]}]`)
-}
-
 var _ = Describe("A pool with a zone", func() {
 	It("gives each Service a name and an address in each family, with no call to the API", func() {
 		pool := newPool("apps", "10.200.0.0/24", "fd00:200::/64")
@@ -388,7 +379,11 @@ var _ = Describe("A pool with a zone", func() {
 
 	It("reaches a new Service at its endpoints until its cluster IP can be relied on", func() {
 		runningPool("early", "10.213.0.0/24")
-		e.Create(webPods())
+		e.Create(env.FromYAML(&discoveryv1.EndpointSlice{}, namespace, "pods", `
+metadata: {labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{name: tcp, port: 8080}]
+endpoints: [{addresses: [10.244.9.1]}]`))
 		backend("pod", "10.244.9.1:8080")
 		svc := live("web", "early")
 		Eventually(ask("tcp", addressesOf(svc)[0], 80)).Should(Equal("pod:hi"))
@@ -399,31 +394,6 @@ var _ = Describe("A pool with a zone", func() {
 		e.RestartManager()
 		e.ExpectSilence()
 		Expect(e.Writes()[writes:]).NotTo(ContainElement(Or(HaveSuffix("-routes"), ContainSubstring("/services/"))))
-	})
-
-	It("routes a new Service before its first EndpointSlice, and reports it only after", func() {
-		runningPool("ahead", "10.219.0.0/24")
-		svc := newService("web", annotation.ProxyGroup, "ahead")
-		svc.Spec.Selector = map[string]string{"app": "web"}
-		backend("pod", "10.244.9.1:8080")
-		// A creation time is rounded down, which shortens the wait for the slice.
-		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
-		e.Create(svc)
-		stored := func() routes.Route { return e.StoredRoute(fleetid.For(kinds.IngressPool, "ahead"), kinds.RefTo(svc)) }
-		Eventually(stored).Should(HaveField("Ingress", Not(BeNil())))
-		route := stored()
-		Eventually(resolve("udp", "10.219.0.1", route.Ingress.Name, dns.TypeA)).Should(ConsistOf(route.Ingress.Addresses[0].String()))
-		// The wait is over at three seconds, so a slow machine may have a status by now. It must not be from before then.
-		time.Sleep(300 * time.Millisecond)
-		e.Get(svc)
-		for _, c := range svc.Status.Conditions {
-			Expect(c.LastTransitionTime.Sub(svc.CreationTimestamp.Time)).To(BeNumerically(">=", 3*time.Second))
-		}
-
-		e.Create(webPods())
-		Eventually(e.Condition(svc, configured)).Should(And(env.BeTrueCondition(), HaveField("Message", Not(ContainSubstring("endpoints")))))
-		Eventually(ask("tcp", route.Ingress.Addresses[0], 80)).Should(Equal("pod:hi"))
-		Expect(stored()).To(Equal(route))
 	})
 
 	It("shards a large table, and keeps every address across a restart of the manager", func() {

@@ -75,8 +75,10 @@ func nodeLocal(svc *corev1.Service) bool {
 	return ptr.Deref(svc.Spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
 }
 
-// EarlyOf lets a new Service be reached at its endpoints, which the proxies find. One with session affinity always is.
-func EarlyOf(svc *corev1.Service, now time.Time) *routes.Early {
+const maxEarlyBackends = 8
+
+// EarlyOf lets a new Service be reached at its endpoints. One with session affinity always is.
+func EarlyOf(svc *corev1.Service, endpoints []discoveryv1.EndpointSlice, now time.Time) *routes.Early {
 	until := svc.CreationTimestamp.Add(routes.EarlyFor)
 	if _, err := netip.ParseAddr(svc.Spec.ClusterIP); err != nil || now.After(until) || nodeLocal(svc) ||
 		svc.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
@@ -84,9 +86,13 @@ func EarlyOf(svc *corev1.Service, now time.Time) *routes.Early {
 	}
 	early := &routes.Early{Until: until.Unix()}
 	for _, p := range svc.Spec.Ports {
-		early.Ports = append(early.Ports, routes.Port{
-			Protocol: routes.Protocol(p.Protocol), Port: uint16(p.Port), Backend: &routes.Backend{Service: ServicePort(svc, &p)},
-		})
+		service := ServicePort(svc, &p)
+		if ready := service.Endpoints(endpoints); len(ready) > 0 {
+			early.Ports = append(early.Ports, routes.Port{
+				Protocol: routes.Protocol(p.Protocol), Port: uint16(p.Port),
+				Backend: &routes.Backend{Service: service, Addresses: ready[:min(len(ready), maxEarlyBackends)]},
+			})
+		}
 	}
 	return early
 }

@@ -81,6 +81,8 @@ type Query struct {
 	Dialled uint16
 	// Until, if set, is when the caller will have stopped asking for this backend.
 	Until time.Time
+	// Fresh, if set, is until when the backend's own Addresses may stand in for a list that is under way.
+	Fresh time.Time
 }
 
 // Targets returns the "host:port" addresses to try, in order, or none if the backend has no ready endpoints.
@@ -96,6 +98,9 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	if w == nil {
 		return []string{q.fallback()}
 	}
+	if w.listing() && time.Now().Before(q.Fresh) {
+		return q.inTurn(backend.Addresses)
+	}
 	addresses, known := w.endpoints(ctx, service)
 	switch {
 	case !known:
@@ -107,7 +112,7 @@ func (f *Finder) Targets(ctx context.Context, q Query) []string {
 	return q.inTurn(addresses)
 }
 
-// Expect follows a backend until the given time, or longer if it is asked for. Its first client then waits for no list.
+// Expect follows a backend until the given time, or longer if it is asked for. Its first client then gets no outdated address.
 func (f *Finder) Expect(backend *routes.Backend, until time.Time) {
 	if backend.Service != nil && time.Now().Before(until) {
 		f.watch(backend.Service, until, func() bool { return f.ahead.Allow() && f.brief.Allow() })

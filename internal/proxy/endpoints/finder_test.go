@@ -14,8 +14,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -35,8 +33,6 @@ type api struct {
 	pods       atomic.Int32
 	down, deaf atomic.Bool
 	watches    atomic.Int32
-	// unsliced has lists come back empty. A watch then brings the slice, if it has Pods.
-	unsliced atomic.Bool
 }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -50,26 +46,14 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		a.watches.Add(1)
 		defer a.watches.Add(-1)
 		_ = http.NewResponseController(w).Flush()
-		if a.unsliced.Load() && a.pods.Load() > 0 {
-			time.Sleep(100 * time.Millisecond)
-			_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: "ADDED", Object: runtime.RawExtension{Object: a.slice()}})
-			_ = http.NewResponseController(w).Flush()
-		}
 		<-r.Context().Done()
-	case a.unsliced.Load():
-		_ = json.NewEncoder(w).Encode(discoveryv1.EndpointSliceList{})
 	default:
-		_ = json.NewEncoder(w).Encode(discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{*a.slice()}})
+		slice := discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(8080))}}}
+		for i := range a.pods.Load() {
+			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.0.0.", i+1)}})
+		}
+		_ = json.NewEncoder(w).Encode(discoveryv1.EndpointSliceList{Items: []discoveryv1.EndpointSlice{slice}})
 	}
-}
-
-func (a *api) slice() *discoveryv1.EndpointSlice {
-	slice := &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(8080))}}}
-	slice.SetGroupVersionKind(discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"))
-	for i := range a.pods.Load() {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.0.0.", i+1)}})
-	}
-	return slice
 }
 
 func (a *api) newFinder() *endpoints.Finder {
@@ -137,17 +121,17 @@ var _ = Describe("A finder", func() {
 		Eventually(server.watches.Load).Should(BeZero())
 	})
 
-	It("holds a new Service's client until the first slice is there", func() {
-		server.unsliced.Store(true)
-		query.Until = time.Now().Add(time.Minute)
-		Expect(targets()).To(ConsistOf("10.0.0.1:8080"))
+	It("uses the table's addresses while a list is under way, but only as long as they are fresh", func() {
+		server.deaf.Store(true)
+		query.Fresh = time.Now().Add(time.Hour)
+		Expect(targets()).To(ConsistOf("10.9.9.9:8080"))
+		query.Fresh = time.Now()
+		Expect(targets()).To(ConsistOf(clusterIP))
 	})
 
-	It("gives up on a first slice that does not come", func() {
-		server.unsliced.Store(true)
-		server.pods.Store(0)
-		query.Until = time.Now().Add(time.Minute)
-		Expect(targets()).To(BeEmpty())
+	It("prefers a list to the table's addresses, however fresh", func() {
+		query.Fresh = time.Now().Add(time.Hour)
+		Eventually(targets).Should(ConsistOf("10.0.0.1:8080"))
 	})
 
 	It("counts a new Service once, however many ports it has", func() {

@@ -24,6 +24,8 @@ const (
 	// patience is how long traffic waits for a list that is under way.
 	patience    = 2 * time.Second
 	listTimeout = 30 * time.Second
+	// headStart is how long a first list waits if no traffic waits for it. The API server is still busy with the new Service.
+	headStart = 100 * time.Millisecond
 	// The wait after a failure starts at firstRetry and doubles up to lastRetry.
 	firstRetry = time.Second
 	lastRetry  = 8 * time.Second
@@ -43,6 +45,9 @@ type watcher struct {
 	// wantedUntil is guarded by the Finder's lock.
 	wantedUntil time.Time
 	current     atomic.Pointer[snapshot]
+	// hurry ends the wait before the first list.
+	hurry   func()
+	hurried chan struct{}
 }
 
 // snapshot is what is known of the endpoints at one time.
@@ -51,13 +56,14 @@ type snapshot struct {
 	live   bool
 	slices []discoveryv1.EndpointSlice
 	ports  sync.Map // routes.Service → []netip.AddrPort
-	// awaitUntil is set while a list or a first slice is on its way, and replaced is closed when there is a newer snapshot.
+	// awaitUntil is set while a list is under way, and replaced is closed when there is a newer snapshot.
 	awaitUntil time.Time
 	replaced   chan struct{}
 }
 
 func newWatcher(api rest.Interface, service types.NamespacedName) *watcher {
-	w := &watcher{api: api, service: service}
+	w := &watcher{api: api, service: service, hurried: make(chan struct{})}
+	w.hurry = sync.OnceFunc(func() { close(w.hurried) })
 	w.publish(&snapshot{awaitUntil: time.Now().Add(patience)})
 	return w
 }
@@ -69,15 +75,19 @@ func (w *watcher) publish(next *snapshot) {
 	}
 }
 
+func (w *watcher) listing() bool { return !w.current.Load().awaitUntil.IsZero() }
+
 // endpoints returns a port's addresses, or false if they are not known to be current.
 func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.AddrPort, bool) {
 	s := w.current.Load()
-	for ; time.Now().Before(s.awaitUntil) && ctx.Err() == nil; s = w.current.Load() {
+	if left := time.Until(s.awaitUntil); left > 0 {
+		w.hurry()
 		select {
 		case <-s.replaced:
-		case <-time.After(time.Until(s.awaitUntil)):
+		case <-time.After(left):
 		case <-ctx.Done():
 		}
+		s = w.current.Load()
 	}
 	if !s.live {
 		return nil, false
@@ -92,6 +102,10 @@ func (w *watcher) endpoints(ctx context.Context, port *routes.Service) ([]netip.
 // run takes the resource version of its first list. Later ones get the latest, so that they never go back in time.
 func (w *watcher) run(ctx context.Context, version string, failed func(error)) {
 	defer w.publish(&snapshot{})
+	select {
+	case <-w.hurried:
+	case <-time.After(headStart):
+	}
 	for retry := firstRetry; ; version = latest {
 		started := time.Now()
 		err := w.follow(ctx, version)
@@ -136,12 +150,7 @@ func (w *watcher) follow(ctx context.Context, version string) error {
 	}
 	defer events.Stop()
 	for {
-		next := &snapshot{live: true, slices: slices.Collect(maps.Values(known))}
-		// A new Service's route can be here before its first slice, and its cluster IP leads nowhere yet.
-		if version == cached && len(known) == 0 {
-			next.awaitUntil = w.current.Load().awaitUntil
-		}
-		w.publish(next)
+		w.publish(&snapshot{live: true, slices: slices.Collect(maps.Values(known))})
 		event, open := <-events.ResultChan()
 		slice, isSlice := event.Object.(*discoveryv1.EndpointSlice)
 		switch {

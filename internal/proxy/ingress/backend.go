@@ -27,6 +27,7 @@ type backend struct {
 	// early holds a new Service's Pods, which are tried first until its cluster IP is sure to work. until is that time.
 	early *backend
 	until time.Time
+	fresh time.Time
 }
 
 // newBackend starts at any address, or a table that changes often would favour one.
@@ -42,8 +43,8 @@ func (p *Plane) backendOf(port routes.Port, early *routes.Early) *backend {
 	for i := 0; early != nil && i < len(early.Ports); i++ {
 		if first := early.Ports[i]; first.Protocol == port.Protocol && first.Port == port.Port && first.Backend != nil {
 			b.early = newBackend(first.Backend, p.env)
-			b.early.until = time.Unix(early.Until, 0)
-			p.env.Endpoints.Expect(first.Backend, b.early.until)
+			b.early.until, b.early.fresh = time.Unix(early.Until, 0), early.FreshUntil()
+			p.env.Endpoints.Expect(first.Backend, b.early.fresh)
 		}
 	}
 	return b
@@ -58,7 +59,7 @@ func (b *backend) connect(ctx context.Context, protocol routes.Protocol, client 
 			return conn, nil
 		}
 	}
-	query := endpoints.Query{Backend: b.Backend, Client: client, Turn: b.turn.Add(1), Dialled: dialled, Until: b.until}
+	query := endpoints.Query{Backend: b.Backend, Client: client, Turn: b.turn.Add(1), Dialled: dialled, Until: b.until, Fresh: b.fresh}
 	targets := b.finder.Targets(ctx, query)
 	err := endpoints.ErrNone
 	for i, target := range targets {

@@ -59,8 +59,6 @@ type job struct {
 	// unsupported names the ports that cannot be carried, and idle is set if the Service has no ready endpoints.
 	unsupported *condition.Problem
 	idle        bool
-	// sliceWait is how much longer the first EndpointSlice may take.
-	sliceWait time.Duration
 	// guards are the restrictions that the route has.
 	guards access.Guards
 	report policies.Report
@@ -147,10 +145,7 @@ func (j *job) Read(ctx context.Context, svc *corev1.Service) (*ingressmodel.Expo
 	}
 	left := time.Until(svc.CreationTimestamp.Add(firstSlicePatience))
 	if left > 0 && len(endpoints) == 0 && len(svc.Spec.Selector) > 0 && asked.OnPool() && len(svc.Status.Conditions) == 0 {
-		if svc.Spec.ClusterIP == corev1.ClusterIPNone {
-			return nil, condition.Waiting(reasons.RoutePending, "the first EndpointSlice would change the route").Retry(left)
-		}
-		j.sliceWait = left
+		return nil, condition.Waiting(reasons.RoutePending, "the first EndpointSlice would change the route").Retry(left)
 	}
 	lead, err := j.rules.Reach.Follow(ctx, svc)
 	if err != nil {
@@ -165,7 +160,7 @@ func (j *job) Read(ctx context.Context, svc *corev1.Service) (*ingressmodel.Expo
 	asked.Foreign, j.unsupported = lead.Foreign, unsupported
 	j.idle = svc.Spec.Type != corev1.ServiceTypeExternalName && len(new(routes.Service).Endpoints(endpoints)) == 0
 	exposure := &ingressmodel.Exposure{
-		Placement: asked.Placement, Ports: ports, Early: ingressmodel.EarlyOf(svc, time.Now()), Behind: ingressmodel.Behind(svc),
+		Placement: asked.Placement, Ports: ports, Early: ingressmodel.EarlyOf(svc, endpoints, time.Now()), Behind: ingressmodel.Behind(svc),
 		Access: restrictions, Members: ingressmodel.MembersOf(svc, endpoints),
 	}
 	if restrictions != nil {
@@ -187,9 +182,6 @@ func (j *job) invalid(ctx context.Context, svc *corev1.Service, errs field.Error
 	}
 	return condition.Invalid(errs)
 }
-
-// Awaits keeps a new Service from saying that it is served, or that it has no endpoints, before Kubernetes has looked for them.
-func (j *job) Awaits() time.Duration { return j.sliceWait }
 
 func (j *job) Describe(
 	_ context.Context, svc *corev1.Service, problem *condition.Problem, at *ingressmodel.Location,
