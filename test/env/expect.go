@@ -226,11 +226,13 @@ func TailnetWrites(server *offline.Server) []offline.Call {
 // ExpectSilence lets the manager settle, and then checks that a resync makes it write to neither API.
 func (e *Env) ExpectSilence() {
 	GinkgoHelper()
-	settled := -1
+	// An Event is sent after its reconcile has ended, so the manager must be idle at both ends of a spell with no write.
+	wasIdle, settled := false, 0
 	Eventually(func() bool {
-		before := settled
-		settled = len(e.Writes())
-		return settled == before && e.managerIsIdle()
+		idle, writes := e.managerIsIdle(), len(e.Writes())
+		quiet := wasIdle && idle && writes == settled
+		wasIdle, settled = idle, writes
+		return quiet
 	}).WithPolling(500 * time.Millisecond).Should(BeTrue())
 	tailnet := len(TailnetWrites(e.Tailnet))
 	Consistently(func(g Gomega) {
