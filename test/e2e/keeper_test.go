@@ -111,6 +111,17 @@ func leaveUnapproved(names ...string) {
 	k.unapproved = append(k.unapproved, names...)
 }
 
+// policyNeeds returns what `kubectl tailspan policy` prints for the cluster.
+func policyNeeds(ctx context.Context) (string, error) {
+	in, err := policy.ReadCluster(ctx, objects, "")
+	if err != nil {
+		return "", err
+	}
+	var printed strings.Builder
+	policy.For(in, policy.Options{}).Print(&printed)
+	return printed.String(), nil
+}
+
 // follow merges what the cluster's objects need, once some documents are applied.
 func (k *keeper) follow(ctx context.Context, documents []migrate.Document) error {
 	in, err := policy.ReadCluster(ctx, objects, "")

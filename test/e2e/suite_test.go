@@ -61,7 +61,13 @@ var _ = BeforeEach(func(ctx context.Context) {
 	var err error
 	baseline, err = cluster.Inventory(ctx)
 	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(expectNothingLeft)
+	needs, err := policyNeeds(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(func(ctx context.Context) {
+		expectNothingLeft(ctx)
+		// A deleted namespace keeps its objects for some seconds, and the next spec's plugin would read them.
+		Eventually(ctx, policyNeeds).Should(Equal(needs), "objects are left that ask for the tailnet")
+	})
 })
 
 // This runs before a failed spec's objects are deleted.
