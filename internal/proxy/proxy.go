@@ -125,6 +125,7 @@ func (p *Proxy) Run(stop context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	copies := kept.NewStore(p.config.KeepDir, p.config.Log)
+	secrets := p.config.Kube.Secrets(p.config.Namespace)
 	p.config.Kube = copies.Client(p.config.Kube)
 	p.source = watchSource(ctx, p.config, copies, p.refresh)
 	device, ok := p.source.awaitDevice(stop, p.changed)
@@ -138,7 +139,7 @@ func (p *Proxy) Run(stop context.Context) error {
 	if secret == nil {
 		return nil
 	}
-	p.state = openState(ctx, p.config, copies, secret, p.refresh)
+	p.state = openState(ctx, p.config, secrets, copies, secret, p.refresh)
 	if err := ingress.KeepLearntRoutes(p.state, device); err != nil {
 		return err
 	}

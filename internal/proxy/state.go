@@ -14,9 +14,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"tailscale.com/ipn"
 	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/kube/kubetypes"
@@ -37,6 +39,8 @@ var notInSecretKey = regexp.MustCompile(`[^-._a-zA-Z0-9]`)
 type stateSecret struct {
 	config Config
 	copies *kept.Store
+	// api keeps no copy of what it writes, since that would lack the state that is not yet written.
+	api corev1client.SecretInterface
 
 	mu sync.Mutex
 	// private is tailscaled's state. It is served from memory, so that the device does not need the API server.
@@ -71,8 +75,12 @@ func readState(ctx context.Context, c Config) *corev1.Secret {
 	}
 }
 
-func openState(ctx context.Context, c Config, copies *kept.Store, secret *corev1.Secret, changed func()) *stateSecret {
-	s := &stateSecret{config: c, copies: copies, private: map[string][]byte{}, stored: secret, own: map[string][]byte{}, changed: changed}
+func openState(
+	ctx context.Context, c Config, api corev1client.SecretInterface, copies *kept.Store, secret *corev1.Secret, changed func(),
+) *stateSecret {
+	s := &stateSecret{
+		config: c, copies: copies, api: api, private: map[string][]byte{}, stored: secret, own: map[string][]byte{}, changed: changed,
+	}
 	maps.Copy(s.private, secret.Data)
 	for key, value := range secret.Data {
 		if strings.HasPrefix(key, "_") || strings.HasPrefix(key, "profile-") {
@@ -197,19 +205,38 @@ func (s *stateSecret) patch(ctx context.Context, data map[string][]byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	patch, err := json.Marshal(struct {
-		Data map[string][]byte `json:"data"`
-	}{data})
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	secrets := s.config.Kube.Secrets(s.config.Namespace)
-	secret, err := secrets.Patch(ctx, s.config.StateSecret, types.MergePatchType, patch, metav1.PatchOptions{})
+	secret, err := s.send(ctx, data)
 	if err != nil {
 		return fmt.Errorf("writing the state Secret: %w", err)
 	}
 	s.observe(secret)
 	return nil
+}
+
+// send prefers an update, which spares the API server a trip through JSON. Every replica writes at every change of the table.
+func (s *stateSecret) send(ctx context.Context, data map[string][]byte) (*corev1.Secret, error) {
+	s.mu.Lock()
+	next := s.stored.DeepCopy()
+	s.mu.Unlock()
+	// A kept copy has no UID, and lacks the labels too.
+	if next.UID != "" && next.Data != nil {
+		for key, value := range data {
+			if next.Data[key] = value; value == nil {
+				delete(next.Data, key)
+			}
+		}
+		next.ManagedFields = nil
+		if secret, err := s.api.Update(ctx, next, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
+			return secret, err
+		}
+	}
+	patch, err := json.Marshal(struct {
+		Data map[string][]byte `json:"data"`
+	}{data})
+	if err != nil {
+		return nil, err
+	}
+	return s.api.Patch(ctx, s.config.StateSecret, types.MergePatchType, patch, metav1.PatchOptions{})
 }
