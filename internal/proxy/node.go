@@ -28,6 +28,9 @@ type node struct {
 	local  *local.Client
 	// applied are the settings that are in effect.
 	applied *routes.Device
+	// status is the last that was read, and current is cleared when the device has news.
+	status  *ipnstate.Status
+	current atomic.Bool
 	// refused is set once the control server has turned the device away, as opposed to not answering.
 	refused atomic.Bool
 	running atomic.Bool
@@ -106,6 +109,7 @@ func (n *node) listen(ctx context.Context, c Config, changed func()) error {
 			}
 		}
 		if news.State != nil || news.SelfChange != nil || news.BrowseToURL != nil || news.ErrMessage != nil {
+			n.current.Store(false)
 			changed()
 		}
 	}
@@ -138,7 +142,7 @@ func (n *node) firstAddress(ctx context.Context, address netip.Addr) (netip.Addr
 
 // sync applies the device's settings. It returns the device as the tailnet sees it, or nil if it is not logged in.
 func (n *node) sync(ctx context.Context, device routes.Device) (*ipnstate.PeerStatus, error) {
-	status, err := n.local.StatusWithoutPeers(ctx)
+	status, err := n.readStatus(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -157,9 +161,18 @@ func (n *node) sync(ctx context.Context, device routes.Device) (*ipnstate.PeerSt
 			return nil, err
 		}
 		n.applied = &device
+		n.current.Store(false)
 	}
 	n.server.Sys().MagicSock.Get().SetStaticEndpoints(views.SliceOf(device.StaticEndpoints))
 	return status.Self, nil
+}
+
+// readStatus asks the device only after it has had news, so that a new table need not wait for that.
+func (n *node) readStatus(ctx context.Context) (_ *ipnstate.Status, err error) {
+	if !n.current.Swap(true) || n.status == nil || n.status.BackendState != ipn.Running.String() {
+		n.status, err = n.local.StatusWithoutPeers(ctx)
+	}
+	return n.status, err
 }
 
 func (n *node) close() {
