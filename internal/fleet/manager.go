@@ -127,6 +127,7 @@ type replicaMemory struct {
 	nudged          nudge
 	approval        tailnet.Memo[tailnet.Routes]
 	recovery        recoveryMemory
+	built           *builtSet
 
 	nodePort        int32
 	staticEndpoints []netip.AddrPort

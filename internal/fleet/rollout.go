@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -120,6 +121,25 @@ func (f *fleet) applyStatefulSet(ctx context.Context, p *plan, r *replica, want 
 		roll.wait = missingPodPatience
 	}
 	return nil
+}
+
+// builtSet is a replica's StatefulSet, and the plan that it was made from.
+type builtSet struct {
+	plan workload.Plan
+	set  *appsv1.StatefulSet
+}
+
+// statefulSet returns the one that a replica is to have. Its maps and lists must not be changed. A pool has several passes for each
+// change of a route, all with one plan. Dedicated devices have few, and are too many to keep a copy for each.
+func (f *fleet) statefulSet(p *plan, index int) *appsv1.StatefulSet {
+	if f.id.Parent.Namespace != "" {
+		return p.StatefulSet(index)
+	}
+	m := f.memory(index)
+	if m.built == nil || !reflect.DeepEqual(&m.built.plan, &p.Plan) {
+		m.built = &builtSet{p.Plan, p.StatefulSet(index)}
+	}
+	return new(*m.built.set)
 }
 
 // tryPod asks the API server whether it would take the replica's Pod: before a working Pod is given up for it,

@@ -212,7 +212,7 @@ func (f *fleet) syncReplica(ctx context.Context, p *plan, r *replica, roll *roll
 		return cmp.Or[error](deviceErr,
 			condition.Waiting(reasons.Updating, "taking from the device what it may no longer have").Retry(time.Second))
 	}
-	set := p.StatefulSet(r.index)
+	set := f.statefulSet(p, r.index)
 	if err := f.tryPod(ctx, r, &set.Spec.Template); err != nil {
 		return err
 	}
