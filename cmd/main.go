@@ -11,7 +11,6 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"time"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
@@ -110,9 +109,8 @@ func main() {
 		fmt.Println("tailspan manager", version.String())
 		return
 	}
-	// Most of the heap is caches, which last. The default would keep as much again in reserve.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
+		app.PaceCollector()
 	}
 	// The heap profile's tables take memory whether or not anyone can read them.
 	if s.manager.PprofBindAddress == "" {
