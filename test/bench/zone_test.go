@@ -31,7 +31,7 @@ const (
 )
 
 func TestZone(t *testing.T) {
-	const tries = 12
+	const tries = 24
 	r := begin(t, tailspan)
 	_, err := cluster.DeployEcho(t.Context(), r.namespace, "web")
 	r.Expect(err).NotTo(HaveOccurred())
