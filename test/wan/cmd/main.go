@@ -41,6 +41,8 @@ func main() {
 	if err := errors.Join(nearErr, farErr); err != nil {
 		log.Fatal(err)
 	}
+	// A device shows before it is set up, which fails if it is moved meanwhile.
+	log.Print("The devices are ready")
 	failed := make(chan error)
 	for from, to := range map[tun.Device]tun.Device{near: far, far: near} {
 		link, queue := &wan.Link{Shape: shape, Random: rand.New(rand.NewPCG(rand.Uint64(), 0))}, make(chan packet, inFlight)
