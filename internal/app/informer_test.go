@@ -15,7 +15,11 @@ import (
 func TestWatchesThatShareAListenerEachSeeEveryEvent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, source := NewWithT(t), cachetesting.NewFakeControllerSource()
-		defer source.Shutdown()
+		// A source that is shut down stays locked, so the informer must have stopped by then. It would watch again, and hang.
+		t.Cleanup(func() {
+			synctest.Wait()
+			source.Shutdown()
+		})
 		service := func() *corev1.Service { return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"}} }
 		source.Add(service())
 		shared := newInformer(source, &corev1.Service{}, 0, nil)
