@@ -31,14 +31,18 @@ const (
 )
 
 func TestZone(t *testing.T) {
-	const tries = 24
+	const (
+		tries = 24
+		// One Service takes only some tens of milliseconds, which a slower poll would round to its own steps.
+		pollOne, pollBurst = 5 * time.Millisecond, 250 * time.Millisecond
+	)
 	r := begin(t, tailspan)
 	_, err := cluster.DeployEcho(t.Context(), r.namespace, "web")
 	r.Expect(err).NotTo(HaveOccurred())
 	install(t, manifest{yaml: zonePool, ready: "Ready"})
 
 	// timeAnswers returns the time from the first request to the API server until peer has fetched each page by name.
-	timeAnswers := func(prefix string, count int) figure {
+	timeAnswers := func(prefix string, count int, interval time.Duration) figure {
 		services := webServices(r.namespace, prefix, count)
 		for _, svc := range services {
 			svc.Annotations = onPool("bench-zone")
@@ -58,7 +62,7 @@ func TestZone(t *testing.T) {
 		for range min(count, creators) {
 			wg.Go(func() {
 				for url := range queue {
-					firstSuccess(t, time.Duration(min(count, 10))*25*time.Millisecond, func(ctx context.Context) error { return fetchPage(ctx, url) })
+					firstSuccess(t, interval, func(ctx context.Context) error { return fetchPage(ctx, url) })
 				}
 			})
 		}
@@ -66,20 +70,22 @@ func TestZone(t *testing.T) {
 		return seconds(time.Since(start))
 	}
 
-	timeAnswers("warm", 1)
+	timeAnswers("warm", 1, pollBurst)
 	timings := make([]figure, tries)
 	for i := range timings {
+		// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
+		time.Sleep(1200 * time.Millisecond)
 		r.alone(func() {
-			// kube-proxy writes its rules at most once a second, so a try must not queue behind the last.
-			time.Sleep(1500 * time.Millisecond)
-			timings[i] = timeAnswers(fmt.Sprint("one", i), 1)
+			// Nor must it meet the end of the other run's.
+			time.Sleep(300 * time.Millisecond)
+			timings[i] = timeAnswers(fmt.Sprint("one", i), 1, pollOne)
 		})
 	}
 	r.report("One Service in a zone: until it answers by name", median(timings))
 	reportConnections := r.zoneConnections()
 	reportConnections("a few")
 	r.alone(func() {
-		r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst))
+		r.report("1,000 Services in a zone: until all answer by name", timeAnswers("many", zoneBurst, pollBurst))
 		r.awaitQuiet()
 	})
 	reportConnections("1,000")
