@@ -16,11 +16,15 @@ import (
 	"tailscale.com/types/views"
 
 	"github.com/tailspan/tailspan/internal/proxy/egress"
+	"github.com/tailspan/tailspan/internal/proxy/private"
 	"github.com/tailspan/tailspan/internal/routes"
 )
 
 // errNewKey ends the process: tsnet takes a key only at start.
 var errNewKey = errors.New("restarting to log in with a new auth key")
+
+// lastMapTimeout is how long closing waits for the device to take in a network map. After that, the end of the process closes it.
+const lastMapTimeout = 5 * time.Second
 
 // node is the proxy's device on the tailnet.
 type node struct {
@@ -177,5 +181,14 @@ func (n *node) readStatus(ctx context.Context) (_ *ipnstate.Status, err error) {
 
 func (n *node) close() {
 	n.stopListening()
+	// tsnet closes its engine under a network map that it is still taking in, and panics if that map is its first.
+	if control, err := private.ControlOf(n.server); err == nil {
+		control.Client.Shutdown()
+		ctx, cancel := context.WithTimeout(context.Background(), lastMapTimeout)
+		defer cancel()
+		if control.News.ShutdownAndWait(ctx) != nil {
+			return
+		}
+	}
 	_ = n.server.Close()
 }

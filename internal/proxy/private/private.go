@@ -14,9 +14,11 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"tailscale.com/control/controlclient"
 	"tailscale.com/ipn/ipnlocal"
 	"tailscale.com/tsd"
 	"tailscale.com/tsnet"
+	"tailscale.com/util/execqueue"
 	"tailscale.com/wgengine"
 )
 
@@ -36,6 +38,26 @@ func Backend(server *tsnet.Server) (*ipnlocal.LocalBackend, error) {
 		return nil, err
 	}
 	return *found, nil
+}
+
+// Control is a device's client of the control server.
+type Control struct {
+	Client *controlclient.Auto
+	// News runs the calls in which the device takes in what the client has heard. The client's Shutdown does not wait for them.
+	News *execqueue.ExecQueue
+}
+
+// ControlOf returns the control client of a device that has started.
+func ControlOf(server *tsnet.Server) (Control, error) {
+	lock, lockErr := field[sync.Mutex](server, "lb", "mu")
+	client, clientErr := field[*controlclient.Auto](server, "lb", "ccAuto")
+	if err := errors.Join(lockErr, clientErr); err != nil {
+		return Control{}, err
+	}
+	lock.Lock()
+	defer lock.Unlock()
+	news, err := field[execqueue.ExecQueue](*client, "observerQueue")
+	return Control{*client, news}, err
 }
 
 // WireGuard returns an engine's device. The engine's own way to end a session stops the peer, which can wait for ever on full queues.

@@ -9,7 +9,7 @@ import (
 	"tailscale.com/wgengine/netstack"
 )
 
-// TestADeviceIsTuned in package proxy finds the pools of a running device, whose engine's type is not exported.
+// The tests of package proxy find the fields that only a running device has: its pools and its control client.
 func TestTheFieldsAreWhereTheyWere(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(ErrQueued).NotTo(HaveOccurred())
@@ -40,5 +40,6 @@ func TestAMovedFieldIsAnErrorAndNoPanic(t *testing.T) {
 		g.Expect(locate[outer, int](path...)).Error().To(MatchError(ContainSubstring("has no field")), "%v", path)
 	}
 	g.Expect(Stack(nil)).Error().To(HaveOccurred())
+	g.Expect(ControlOf(new(tsnet.Server))).Error().To(HaveOccurred())
 	g.Expect(Pools(nil)).Error().To(HaveOccurred())
 }
