@@ -18,6 +18,7 @@ import (
 	"github.com/tailspan/tailspan/internal/fleet/workload"
 	"github.com/tailspan/tailspan/internal/kube"
 	"github.com/tailspan/tailspan/internal/kube/names"
+	"github.com/tailspan/tailspan/internal/routes"
 	"github.com/tailspan/tailspan/internal/status/condition"
 	"github.com/tailspan/tailspan/internal/status/reasons"
 	"github.com/tailspan/tailspan/internal/tailnet"
@@ -25,8 +26,8 @@ import (
 
 const (
 	// settleTime lets peers and kube-proxy learn of a new Pod before the next one stops.
-	// A peer may need its second handshake, after 5 s.
-	settleTime = 6 * time.Second
+	// The new Pod calls its peers each second until they leave the old path, and the time of its readiness is rounded down.
+	settleTime = routes.OldPathTime + 2*time.Second
 	// missingPodPatience is how long a StatefulSet may be without a Pod before the API server is asked why.
 	missingPodPatience = 5 * time.Second
 	nudgeInterval      = 2 * time.Second

@@ -14,6 +14,7 @@ import (
 	"tailscale.com/types/key"
 
 	"github.com/tailspan/tailspan/internal/proxy/private"
+	"github.com/tailspan/tailspan/internal/routes"
 )
 
 // A peer that hears of a restart tries one handshake, which goes to the old Pod, and the next 5 s later.
@@ -24,9 +25,11 @@ const (
 	maxPeers = 256
 	// recently is how long ago a peer may have been sent its last packet.
 	recently = time.Minute
-	// Each call waits twice as long as the last. After the longest, the peer tries again by itself.
-	shortestCall = 125 * time.Millisecond
-	longestCall  = 2 * time.Second
+	// Each attempt at a call waits twice as long as the last. After the longest, the peer tries again by itself.
+	shortestAttempt = 125 * time.Millisecond
+	longestAttempt  = 4 * time.Second
+	// oldPathAttempt is the longest while the peer may still be on the old path.
+	oldPathAttempt = time.Second
 )
 
 type notedPeer struct {
@@ -76,16 +79,27 @@ func (n *node) callPeers(ctx context.Context) error {
 }
 
 // call needs two attempts as a rule: the first tells the peer of the new Pod's address, but is answered to the old one.
+// A peer that has yet to hear of the restart ignores that address, and answers to the old one for up to routes.OldPathTime.
 func (n *node) call(ctx context.Context, wireGuard *device.Device, peer notedPeer) {
-	for patience := shortestCall; patience <= longestCall; patience *= 2 {
-		attempt, cancel := context.WithTimeout(ctx, patience)
-		_, err := n.local.Ping(attempt, peer.Address, tailcfg.PingTSMP)
-		cancel()
-		session, active := wireGuard.LookupActivePeer(device.NoisePublicKey(peer.Key.AppendTo(nil)))
-		if err == nil || !active {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	engine, start := n.server.Sys().Engine.Get(), time.Now()
+	for patience := shortestAttempt; patience <= longestAttempt; patience *= 2 {
+		if time.Since(start) < routes.OldPathTime {
+			patience = min(patience, oldPathAttempt)
+		}
+		// A distant peer's answer to an earlier attempt counts too.
+		engine.Ping(peer.Address, tailcfg.PingTSMP, 0, func(*ipnstate.PingResult) { hangUp() })
+		select {
+		case <-ctx.Done():
 			return
+		case <-engine.Done():
+			return
+		case <-time.After(patience):
 		}
 		// WireGuard would otherwise wait 5 s with its next handshake.
-		session.ExpireCurrentKeypairs()
+		if session, active := wireGuard.LookupActivePeer(device.NoisePublicKey(peer.Key.AppendTo(nil))); active {
+			session.ExpireCurrentKeypairs()
+		}
 	}
 }

@@ -69,6 +69,9 @@ func (r *Router) Table() *Table {
 	return &Table{Settings: Settings{Replicated: r.Replicated}, Routes: []Route{RouterRoute}}
 }
 
+// OldPathTime is how long a Tailscale client may go on sending only to the address of a Pod that has stopped.
+const OldPathTime = 6500 * time.Millisecond
+
 // FailoverTime is how long a device that leaves goes on serving for another to take over. The hosted control server
 // takes up to 15 s to choose one, and its choice a few more to reach the clients.
 const FailoverTime = 20 * time.Second
