@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	"tailscale.com/ipn/ipnstate"
 	"tailscale.com/tailcfg"
 
 	"github.com/tailspan/tailspan/internal/proxy/private"
@@ -17,8 +19,12 @@ func TestACallOutlastsThePeersTrustInTheOldAddress(t *testing.T) {
 	peer, _ := logIn(t, Config{}, server, server.URL())
 	old, device := logIn(t, Config{}, server, server.URL())
 	noted := notedPeer{peer.status.Self.PublicKey, peer.status.Self.TailscaleIPs[0]}
-	g.Eventually(peer.local.Ping).WithArguments(ctx, old.status.Self.TailscaleIPs[0], tailcfg.PingDisco).
-		Should(HaveField("Endpoint", Not(BeEmpty())), "the peer has no direct path")
+	g.Eventually(func() (*ipnstate.PingResult, error) {
+		// A ping that is lost never returns.
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		return peer.local.Ping(attempt, old.status.Self.TailscaleIPs[0], tailcfg.PingDisco)
+	}).Should(HaveField("Endpoint", Not(BeEmpty())), "the peer has no direct path")
 
 	// Without the news, the peer ignores what the successor says of its address.
 	server.SetDelays(offline.Delays{Propagation: time.Hour})
